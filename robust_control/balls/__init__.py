@@ -1,0 +1,1 @@
+"""Worst cases and distances on a finite support. Nothing here knows of states or actions."""

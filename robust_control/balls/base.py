@@ -1,0 +1,234 @@
+"""The base class of every ambiguity set."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from robust_control.arrays import Floats
+from robust_control.balls.batch import Batch, Layouts, Worst
+from robust_control.errors import ModelError, suggest
+from robust_control.models.values import as_floats, finite_floats, is_number, locate, plain, probabilities
+
+BOUNDS = ("tight", "classical", "asymptotic")
+Radius = float | Callable[[int], float] | Floats | None
+
+
+@dataclass(frozen=True)
+class WorstCase:
+    """The largest expected cost over a ball.
+
+    Attributes:
+        value: That expected cost.
+        weights: A law in the ball that attains it.
+    """
+
+    value: float
+    weights: Floats
+
+
+class Ball:
+    """All laws within `radius` of the nominal one.
+
+    To add a ball, subclass this and write `worst_law`.
+
+    Args:
+        radius: A number, a function of the sample size, or for a tabular model an `(S, A)` array.
+        confidence: In place of a radius, the probability with which the ball must hold the true law.
+        bound: How `confidence` becomes a radius: `"tight"`, `"classical"` or `"asymptotic"`.
+
+    Attributes:
+        reach: Where the worst case can put mass: on `"observed"` points only, on those and the
+            `"costliest"` other point, or `"anywhere"`, depending on the points' coordinates.
+        convex: Whether the distance is convex in the candidate law, as `SRectangular` needs.
+    """
+
+    reach: ClassVar[Literal["observed", "costliest", "anywhere"]] = "anywhere"
+    convex: ClassVar[bool] = False
+    compiled: ClassVar[bool] = False  # the worst case releases the GIL, so threads help
+    needs_positions: ClassVar[bool] = False
+    largest_radius: ClassVar[float] = np.inf  # every law lies within this of every other
+
+    radius: Any = None
+    confidence: float | None = None
+    bound: str = "tight"
+    order: float = 1.0  # the worst case is concave in radius**order; above 1, short moves matter
+
+    def __init__(self, radius: Radius = None, *, confidence: float | None = None, bound: str = "tight") -> None:
+        if radius is not None and confidence is not None:
+            raise ModelError("Give a ball either a radius or confidence=, not both.")
+        if confidence is not None and not (is_number(confidence) and 0 < confidence < 1):
+            raise ModelError(f"confidence={confidence!r} must lie strictly between 0 and 1, such as 0.9.")
+        if bound not in BOUNDS:
+            raise ModelError(f"bound={bound!r} is not known. {suggest(bound, BOUNDS)}")
+        self.radius, self.confidence, self.bound = read_radius(radius), confidence, bound
+
+    def worst_law(self, costs: Floats, weights: Floats, points: Floats, radius: float) -> Floats:
+        """The law within `radius` of `weights` that has the largest expected cost.
+
+        Args:
+            costs: The cost of each of K points.
+            weights: Their nominal probabilities. Some may be 0.
+            points: Their coordinates: `(K,)` for one variable and `(K, d)` for several.
+            radius: A positive number.
+        """
+        raise ModelError(f"{type(self).__name__} must define worst_law(self, costs, weights, points, radius).")
+
+    def with_radius(self, radius: Radius) -> Self:
+        """A copy with this radius, and no `confidence`."""
+        changed = copy.copy(self)
+        changed.radius, changed.confidence = read_radius(radius), None
+        return changed
+
+    def worst_case(self, costs: Any, weights: Any, points: Any = None) -> WorstCase:
+        """Maximise the expected cost over the ball around `weights`.
+
+        Args:
+            costs: The cost of each of K points.
+            weights: Their nominal probabilities.
+            points: Their coordinates, `(K,)` or `(K, d)`; 0, 1, 2, ... by default.
+        """
+        if not is_number(self.radius):
+            raise ModelError(f"worst_case needs a numeric radius, which {self} lacks. Use with_radius.")
+        z = finite_floats(costs, "costs")
+        p = read_pmf(weights, z.shape, "weights")
+        coordinates = read_coordinates(points, len(p))
+        order = np.lexsort(coordinates.T[::-1])
+        geometry = self.prepare(Layouts.single(coordinates[order], p[order] > 0), self.radius, ())
+        first = np.zeros(1, dtype=np.int64)
+        batch = Batch(z[order], first, np.array([len(z)]), p[order], first, first)
+        worst = Worst.empty(batch, np.empty(len(z)))
+        self.maximise(batch, geometry, np.array([self.radius]), worst)
+        return WorstCase(float(worst.value[0]), worst.q[np.argsort(order)])
+
+    def distance(self, q: Any, p: Any, points: Any = None) -> float:
+        """The distance from the centre `p` to the candidate `q`, two laws on the same points."""
+        p = read_pmf(p, np.shape(p), "p")
+        return float(self._distance(read_pmf(q, p.shape, "q"), p, read_coordinates(points, len(p))))
+
+    def _distance(self, q: Floats, p: Floats, points: Floats) -> float:
+        raise ModelError(f"{type(self).__name__} has no distance. Define distance(self, q, p, points=None).")
+
+    @property
+    def acts_at_zero(self) -> bool:
+        """Whether radius 0 still leaves the adversary a choice."""
+        return False
+
+    def unit_steps(self, directions: Floats, names: tuple[str, ...]) -> Floats:
+        """Each direction, stretched to length 1 in the ground metric."""
+        return directions / np.linalg.norm(directions, axis=1, keepdims=True)
+
+    def prepare(self, layouts: Layouts, radius: float, names: tuple[str, ...]) -> Any:
+        """Whatever `maximise` needs to know of the points, for radii up to `radius`."""
+        return layouts.points[:, 0] if layouts.points.shape[1] == 1 else layouts.points
+
+    def effort(self, geometry: Any) -> float:
+        """Roughly the nanoseconds that `maximise` spends on each outcome."""
+        return 100.0
+
+    def maximise(self, batch: Batch, geometry: Any, radii: Floats, out: Worst, slopes: bool = False) -> None:
+        """Solve every row. A row with a cost that is not finite gets NaN. Slopes may be left unset."""
+        for row, (z, p, points, q) in enumerate(_rows(batch, geometry, out.q)):
+            radius = radii[row]
+            out.magnitude[row] = np.abs(z).max()
+            if not np.isfinite(out.magnitude[row]):
+                out.value[row] = np.nan
+                continue
+            q[:] = self._checked_law(z, p, points, radius)
+            out.value[row] = q @ z
+            if slopes:
+                step = 1e-7 * radius or 1e-12
+                out.slope[row] = max((self._checked_law(z, p, points, radius + step) - q) @ z, 0) / step
+
+    def influence(self, batch: Batch, geometry: Any, radii: Floats, worst: Worst) -> Floats:
+        """Laid out like `z`: the derivative of each row's value in each positive weight, up to a constant."""
+        influence, step = np.zeros(len(batch.z)), 1e-6
+        for row, (z, p, points, h) in enumerate(_rows(batch, geometry, influence)):
+            for k in np.flatnonzero(p):
+                tilted = (1 - step) * p
+                tilted[k] += step
+                h[k] = (self._checked_law(z, tilted, points, radii[row]) @ z - worst.value[row]) / step
+        return influence
+
+    def _checked_law(self, z: Floats, p: Floats, points: Floats, radius: float) -> Floats:
+        if radius == 0:
+            return p
+        what = f"{type(self).__name__}.worst_law"
+        q = read_pmf(self.worst_law(z.copy(), p.copy(), points.copy(), float(radius)), z.shape, what)
+        if (q - p) @ (z - z.min()) < -1e-6 * np.ptp(z):
+            raise ModelError(
+                f"{what} returned a law with expected cost {q @ z:.6g}, below the nominal {p @ z:.6g}. "
+                "It must maximise the expected cost; the library negates rewards itself."
+            )
+        if self.reach == "observed" and (q[p == 0] > 0).any():
+            raise ModelError(f"{what} put mass on a point of weight 0. Set reach = 'anywhere' on the class.")
+        return q
+
+    def _settings(self) -> dict[str, Any]:
+        """The arguments, other than the radius, that differ from their defaults."""
+        return {"confidence": self.confidence, "bound": None if self.bound == "tight" else self.bound}
+
+    def __repr__(self) -> str:
+        if isinstance(self.radius, np.ndarray):
+            parts = [f"<array {self.radius.shape}>"]
+        else:
+            parts = [] if self.radius is None else ["<function>" if callable(self.radius) else f"{self.radius:g}"]
+        parts += [f"{name}={value!r}" for name, value in self._settings().items() if value is not None]
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(self.__dict__)
+        if callable(self.radius):
+            state["radius"] = _Pickled(self.radius)
+        return state
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+
+class _Pickled:
+    """Carries a lambda through the standard pickler, and unpickles as that lambda."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        return cloudpickle.loads, (cloudpickle.dumps(self.function),)
+
+
+def _rows(batch: Batch, points: Floats, like_z: Floats) -> Any:
+    starts = zip(batch.start, batch.size, batch.weight_start, batch.point_start, strict=True)
+    for start, size, weight_start, point_start in starts:
+        weights, place = batch.weights[weight_start:][:size], points[point_start:][:size]
+        yield batch.z[start:][:size], weights, place, like_z[start:][:size]
+
+
+def read_radius(radius: Any) -> Any:
+    if radius is None or callable(radius):
+        return radius
+    array = as_floats(radius, "The radius")
+    if (bad := ~(array >= 0)).any():
+        raise ModelError(f"The radius must be a number from 0, not {locate(bad, array)}.")
+    return plain(array.copy())
+
+
+def read_pmf(weights: Any, shape: tuple[int, ...], what: str) -> Floats:
+    array = finite_floats(weights, what)
+    if array.shape != shape or array.ndim != 1:
+        raise ModelError(f"{what} has shape {array.shape}. Give one flat probability for each of {shape} points.")
+    if abs(array.sum() - 1) > min(1e-6 * len(array), 1e-3):
+        raise ModelError(f"{what} sums to {array.sum():.9g}, not 1. Divide it by its sum.")
+    return probabilities(np.where(array > -1e-9, np.maximum(array, 0), array), what)
+
+
+def read_coordinates(points: Any, count: int) -> Floats:
+    array = np.arange(count, dtype=np.float64) if points is None else finite_floats(points, "points")
+    if array.ndim not in (1, 2) or len(array) != count:
+        raise ModelError(f"points has shape {array.shape}. It must be ({count},) or ({count}, d).")
+    return array.reshape(count, -1)

@@ -1,0 +1,56 @@
+"""What goes into and comes out of a worst-case kernel."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from robust_control.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Layouts:
+    """Lists of points, end to end. Each row of a batch lives on one of them.
+
+    On a line, the points of each layout increase.
+    """
+
+    points: Floats  # (M, d)
+    bounds: Ints  # layout g is points bounds[g] to bounds[g + 1]
+    sources: Bools  # the points that may carry nominal mass
+    # For a point added near one sample, that sample's place in its layout; otherwise -1.
+    owners: Ints | None = None
+
+    @classmethod
+    def single(cls, points: Floats, sources: Bools) -> "Layouts":
+        return cls(points, np.array([0, len(points)]), sources)
+
+
+class Batch(NamedTuple):
+    """Rows of outcomes. Row r is `size[r]` entries from `start[r]` in `z`, and likewise in the others."""
+
+    z: Floats
+    start: Ints
+    size: Ints
+    weights: Floats
+    weight_start: Ints
+    point_start: Ints  # into the layouts' points
+
+    def take(self, rows: Any) -> "Batch":
+        """Some of the rows, sharing the same outcomes."""
+        z, start, size, weights, weight_start, point_start = self
+        return Batch(z, start[rows], size[rows], weights, weight_start[rows], point_start[rows])
+
+
+class Worst(NamedTuple):
+    """For each row of a batch."""
+
+    value: Floats
+    slope: Floats  # of the value in the radius
+    magnitude: Floats  # the value's rounding error is a few units in the last place of this
+    q: Floats  # laid out like z
+
+    @classmethod
+    def empty(cls, batch: Batch, q: Floats) -> "Worst":
+        figures = np.empty((3, len(batch.start)))
+        return cls(figures[0], figures[1], figures[2], q)

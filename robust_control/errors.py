@@ -1,0 +1,20 @@
+"""The errors that the library raises."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ModelError(ValueError):
+    """A model, its data or an argument is unusable. The message names the place and the remedy."""
+
+
+class ConvergenceError(RuntimeError):
+    """A solve could not reach its tolerance."""
+
+
+def suggest(name: object, known: Iterable[object]) -> str:
+    """A sentence that offers the known names in place of a wrong one."""
+    names = {str(each).casefold(): each for each in known}
+    close = get_close_matches(str(name).casefold().strip(), names, n=1)
+    listed = ", ".join(map(repr, list(names.values())[:12])) + (", ..." if len(names) > 12 else "")
+    return (f"Did you mean {names[close[0]]!r}? " if close else "") + f"The choices are {listed}."

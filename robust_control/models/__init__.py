@@ -1,0 +1,1 @@
+"""Descriptions of problems and data, and their checks."""

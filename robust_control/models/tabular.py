@@ -1,0 +1,306 @@
+"""A finite Markov decision process."""
+
+import copy
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from robust_control.arrays import Array, Floats, Ints
+from robust_control.errors import ModelError, suggest
+from robust_control.models import tables
+from robust_control.models.criterion import Criterion, read_criterion
+from robust_control.models.data import Empirical, PerStage
+from robust_control.models.layers import Entries, Labels, Layer, build_layer, measure, read_entries
+from robust_control.models.values import (
+    as_array,
+    finite_floats,
+    is_number,
+    label_array,
+    locate,
+    plain,
+    probabilities,
+)
+
+
+class TabularMDP:
+    """A Markov decision process with `S` states and `A` actions. It is immutable, and checked when built.
+
+    Args:
+        transitions: Probabilities `(S, A, S)`, a SciPy sparse matrix `(S*A, S)`, or `PerStage` of these.
+        counts: Observed transitions, in the same shapes, in place of `transitions`.
+        reward: `(S, A)`, `(S, A, S)`, sparse `(S*A, S)` or `PerStage`. -inf rules an action out.
+        cost: The same, to minimise, in place of `reward`. inf rules an action out.
+        discount: The weight of the next stage. Below 1 unless `horizon` or `average` is given.
+        horizon: The number of stages, or None for infinitely many.
+        terminal: The reward or cost of each state after the last stage: an array, or a dict by label.
+        initial: A state, an `Empirical` over states, or probabilities (an array, or a dict by label).
+            Uniform by default.
+        available: `(S, A)` booleans.
+        support: Where the adversary may put mass: `"all"` (the default), `"nominal"`, or a mask shaped like
+            `transitions`. It must be given if rewards depend on the next state and a ball can reach a
+            transition of probability 0, since the reward there may be a placeholder.
+        positions: The states' coordinates for transport balls, `(S,)`, `(S, d)` or a dict by label.
+            0, 1, 2, ... by default, and required when the labels are strings.
+        average: Optimise the long-run average per stage.
+        states: The states' labels; 0, 1, 2, ... by default.
+        actions: The actions' labels.
+    """
+
+    criterion: Criterion
+    labels: Labels
+    layers: tuple[Layer, ...]  # one, or one for each stage
+    stagewise_data: bool  # each layer has its own transitions or counts, and not only its own rewards
+    terminal_costs: Floats
+    initial_weights: Floats
+    positions: Floats | None
+    support_declared: bool  # false if the support was read off the data
+    logged: bool  # the counts come from trajectories, so their totals depend on the outcomes
+
+    def __init__(
+        self,
+        *,
+        transitions: Any = None,
+        counts: Any = None,
+        reward: Any = None,
+        cost: Any = None,
+        discount: float | None = None,
+        horizon: int | None = None,
+        terminal: Any = None,
+        initial: Any = None,
+        available: Any = None,
+        support: Any = None,
+        positions: Any = None,
+        average: bool = False,
+        states: Sequence[Hashable] | None = None,
+        actions: Sequence[Hashable] | None = None,
+    ) -> None:
+        criterion = read_criterion(
+            cost=cost,
+            reward=reward,
+            terminal=terminal,
+            discount=discount,
+            horizon=horizon,
+            period=None,
+            average=average,
+        )
+        if (transitions is None) == (counts is None):
+            raise ModelError("Give exactly one of transitions= (probabilities) and counts= (observations).")
+        what = "transitions" if counts is None else "counts"
+        matrices = _by_stage(transitions if counts is None else counts, criterion, what)
+        payoffs = _by_stage(cost if reward is None else reward, criterion, "the reward or cost")
+        if isinstance(matrices[0], Entries) and states is not None and actions is not None:
+            shape = len(states), len(actions)
+        else:
+            shape = measure(matrices[0], what)
+        labels = Labels(_read_labels(states, shape[0], "states"), _read_labels(actions, shape[1], "actions"))
+        self.__dict__.update(criterion=criterion, labels=labels, logged=False)
+
+        mask = np.ones(shape, bool) if available is None else finite_floats(available, "available") != 0
+        if mask.shape != shape:
+            raise ModelError(f"available has shape {mask.shape}. It must be (S, A) = {shape}.")
+        if isinstance(support, str) and support not in ("all", "nominal"):
+            raise ModelError(f"support={support!r} is not known. Use 'all', 'nominal' or a mask.")
+        if not isinstance(support, str | None):
+            support = read_entries(support, labels, "support")
+        layers = []
+        for t in range(max(len(matrices), len(payoffs))):
+            try:
+                layer = build_layer(
+                    matrices[t % len(matrices)],
+                    payoffs[t % len(payoffs)],
+                    counted=counts is not None,
+                    sign=criterion.sign,
+                    available=mask,
+                    support=support,
+                    labels=labels,
+                )
+            except ModelError as error:
+                raise ModelError(f"At stage {t}: {error}" if t else str(error)) from None
+            layers.append(layer)
+        terminal = np.zeros(shape[0]) if terminal is None else terminal
+        self.__dict__.update(
+            layers=tuple(layers),
+            stagewise_data=len(matrices) > 1,
+            terminal_costs=criterion.sign * self._by_state(terminal, "terminal", 0.0),
+            initial_weights=self.read_initial(initial),
+            positions=self._read_positions(positions),
+            support_declared=isinstance(support, Entries) or support != "nominal",
+        )
+
+    @classmethod
+    def from_table(cls, frame: Any, *, support: Any = None, **options: Any) -> "TabularMDP":
+        """A model from a DataFrame with one row for each transition.
+
+        Args:
+            frame: Columns `state`, `action`, `next_state` (or `idstatefrom`, `idaction`, `idstateto`),
+                `probability` or `count`, and `reward` or `cost`, in any order and letter case.
+            support: By default the listed transitions. Also `"all"`, `"nominal"`, or a table of allowed
+                transitions, with a reward or cost column if rewards depend on the next state.
+            **options: `discount` and the constructor's other arguments.
+        """
+        arguments = tables.read_table(frame, support, options.pop("states", None), options.pop("actions", None))
+        mdp = cls(**arguments, **options)
+        return mdp._changed(support_declared=False) if support is None and "counts" in arguments else mdp
+
+    @classmethod
+    def from_observations(
+        cls,
+        frame: Any,
+        *,
+        reward: str | Callable[..., float] | None = None,
+        cost: str | Callable[..., float] | None = None,
+        states: Sequence[Hashable] | None = None,
+        actions: Sequence[Hashable] | None = None,
+        support: Any = "all",
+        **options: Any,
+    ) -> "TabularMDP":
+        """A model from a log with one row for each observed transition.
+
+        Args:
+            frame: Columns `state`, `action` and `next_state`.
+            reward: A column's name, or a function of `state`, `action` and optionally `next_state`.
+                A column is averaged over each state-action pair if the support is `"all"`, and over each
+                transition otherwise.
+            cost: The same, to minimise, in place of `reward`.
+            states: Every state's label, if the log may not show them all.
+            actions: Every action's label.
+            support: `"all"`, `"nominal"` or a table of allowed transitions.
+            **options: `discount` and the constructor's other arguments. Pairs that were never logged are
+                unavailable unless `available` is given.
+        """
+        available = options.pop("available", None)
+        arguments = tables.read_log(frame, reward, cost, states, actions, support, available)
+        return cls(**arguments, **options)._changed(logged=True)
+
+    @property
+    def states(self) -> list[Hashable]:
+        """The states' labels."""
+        return list(self.labels.states)
+
+    @property
+    def actions(self) -> list[Hashable]:
+        """The actions' labels."""
+        return list(self.labels.actions)
+
+    @property
+    def discount(self) -> float:
+        return self.criterion.discount
+
+    @property
+    def horizon(self) -> int | None:
+        return self.criterion.horizon
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """`(S, A)`."""
+        return len(self.labels.states), len(self.labels.actions)
+
+    def layer(self, t: int) -> Layer:
+        return self.layers[t % len(self.layers)]
+
+    def with_counts(self, counts: Sequence[Array]) -> "TabularMDP":
+        """The same model and support, estimated from counts: one array for each layer, by entry."""
+        return self._changed(layers=tuple(map(Layer.with_counts, self.layers, counts)))
+
+    def _changed(self, **changes: Any) -> "TabularMDP":
+        changed = copy.copy(self)
+        changed.__dict__.update(changes)
+        return changed
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"A TabularMDP is immutable. Build a new one to change {name}.")
+
+    @cached_property
+    def state_array(self) -> Array:
+        return _as_label_array(self.labels.states)
+
+    @cached_property
+    def action_array(self) -> Array:
+        return _as_label_array(self.labels.actions)
+
+    def state_indices(self, states: Any, what: str = "The state") -> Ints:
+        """The place of a label, or of each in an array of labels."""
+        return _indices(states, self.labels.states, what)
+
+    def action_indices(self, actions: Any, what: str = "The action") -> Ints:
+        return _indices(actions, self.labels.actions, what)
+
+    def read_initial(self, initial: Any) -> Floats:
+        """Any form of `initial` as one probability for each state."""
+        count = self.shape[0]
+        if initial is None:
+            return np.full(count, 1 / count)
+        if isinstance(initial, Mapping) or (not isinstance(initial, tuple) and np.ndim(initial) > 0):
+            weights = self._by_state(initial, "initial", 0.0)
+            if abs(weights.sum() - 1) > 1e-3:
+                raise ModelError(
+                    f"initial's probabilities sum to {weights.sum():g}, not 1. For several equally likely "
+                    "states, use rc.Empirical(states)."
+                )
+            return probabilities(weights, "initial")
+        law = initial if isinstance(initial, Empirical) else Empirical(label_array([initial]))
+        return np.bincount(self.state_indices(law.points, "initial").ravel(), law.weights, count).astype(float)
+
+    def _by_state(self, values: Any, what: str, default: float | None) -> Floats:
+        """One entry for each state. Without a default, entries may be vectors and none may be left out."""
+        if hasattr(values, "to_dict") and values.ndim == 1 and set(values.index) <= set(self.labels.states):
+            values = values.to_dict()
+        if isinstance(values, Mapping):
+            self.state_indices(label_array(list(values)), what)
+            if default is None and (absent := [s for s in self.labels.states if s not in values]):
+                raise ModelError(f"{what} has no entry for state {absent[0]!r}. Give one for every state.")
+            values = [values.get(state, default) for state in self.labels.states]
+        array = finite_floats(values, what)
+        if array.shape[:1] != self.shape[:1] or array.ndim > (2 if default is None else 1):
+            raise ModelError(f"{what} has shape {array.shape}. Give one entry for each of {self.shape[0]} states.")
+        return array.copy()
+
+    def _read_positions(self, positions: Any) -> Floats | None:
+        if positions is None:
+            numbered = isinstance(self.labels.states, range) or all(map(is_number, self.labels.states))
+            return np.arange(self.shape[0], dtype=np.float64)[:, None] if numbered else None
+        return self._by_state(positions, "positions", None).reshape(self.shape[0], -1)
+
+    def __repr__(self) -> str:
+        return f"TabularMDP({self.shape[0]:,} states, {self.shape[1]:,} actions; {self.criterion})"
+
+
+def _by_stage(value: Any, criterion: Criterion, what: str) -> tuple[Any, ...]:
+    if not isinstance(value, PerStage):
+        return (value,)
+    if len(value) != criterion.horizon:
+        raise ModelError(
+            f"PerStage has {len(value)} items for {what}, but horizon={criterion.horizon}. Make them equal."
+        )
+    return value.items
+
+
+def _read_labels(labels: Sequence[Hashable] | None, count: int, what: str) -> Sequence[Hashable]:
+    listed = None if labels is None else tuple(map(plain, labels))
+    if listed is None or (listed == tuple(range(count)) and type(listed[0]) is int):
+        return range(count)
+    if len(set(listed)) != len(listed) or len(listed) != count:
+        raise ModelError(f"{what} must list {count} different labels, not {listed!r:.80}.")
+    return listed
+
+
+def _as_label_array(labels: Sequence[Hashable]) -> Array:
+    return np.arange(len(labels)) if isinstance(labels, range) else label_array(labels)
+
+
+def _indices(given: Any, labels: Sequence[Hashable], what: str) -> Ints:
+    one_tuple = isinstance(given, tuple) and isinstance(labels[0], tuple)
+    array = label_array([given]).reshape(()) if one_tuple else as_array(given, what)
+    if isinstance(labels, range) and array.dtype.kind in "iu":
+        places = np.where((array >= 0) & (array < len(labels)), array.astype(np.int64), -1)
+    else:
+        known = {label: place for place, label in enumerate(labels)}
+        places = np.array([known.get(label, -1) for label in array.ravel().tolist()], dtype=np.int64)
+        places = places.reshape(array.shape)
+    if (unknown := places < 0).any():
+        raise ModelError(
+            f"{what} is not in the model: {locate(unknown, array)}. {suggest(array[unknown][0], labels[:1000])}"
+        )
+    return places

@@ -1,0 +1,48 @@
+"""Refusing work that cannot fit in memory, and reusing scratch arrays."""
+
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from robust_control.arrays import Array
+from robust_control.errors import ModelError
+
+_ALWAYS_FITS = 2**27
+_LARGEST_KEPT = 2**22
+_local = threading.local()
+
+
+def memory_limit() -> float:
+    """The bytes that one job may plan to use: 70% of the machine's, or of its container's."""
+    import psutil
+
+    total = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):
+        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return 0.7 * total
+
+
+def require_memory(size: float, what: str, remedy: str) -> None:
+    """Raise before allocating `size` bytes that would not fit."""
+    if size > _ALWAYS_FITS and size > (limit := memory_limit()):
+        raise ModelError(
+            f"The problem is too large: {what} would need about {size / 1e9:,.1f} GB of memory, "
+            f"and the limit on this machine is {limit / 1e9:,.1f} GB. {remedy}"
+        )
+
+
+def scratch(name: str, size: int, dtype: Any = np.float64) -> Array:
+    """An uninitialised array, valid until this thread next asks for `name`.
+
+    Fresh memory costs a page fault every 4 kB, which is more than most kernels spend on it.
+    """
+    kept = _local.__dict__
+    array = kept.get(name)
+    if array is None or len(array) < size:
+        array = np.empty(size + size // 4, dtype)
+        if size <= _LARGEST_KEPT:
+            kept[name] = array
+    return array[:size]

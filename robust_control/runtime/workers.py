@@ -1,0 +1,73 @@
+"""The threads of one solve."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from numbers import Integral
+from typing import Any, Self, TypeVar
+
+from robust_control.errors import ModelError
+
+Task = TypeVar("Task")
+Answer = TypeVar("Answer")
+
+
+class _AbandonedError(Exception):
+    """Stops a task whose answer is no longer wanted."""
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Workers:
+    """Runs tasks on the calling thread and `threads - 1` others, which start when first needed.
+
+    No thread outlives the `with` block, so forking and solving from several threads are both safe.
+    """
+
+    def __init__(self, threads: int | None = None) -> None:
+        if threads is not None and (not isinstance(threads, Integral) or threads < 1):
+            raise ModelError(f"threads={threads!r} must be a whole number from 1, or None for every core.")
+        self.threads = available_cores() if threads is None else int(threads)
+        self._pool: ThreadPoolExecutor | None = None
+        self._abandoned = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._abandoned = True
+        if self._pool is not None:
+            self._pool.shutdown()
+
+    def checkpoint(self) -> None:
+        """Long tasks call this often, so that Ctrl-C or an error elsewhere ends them soon."""
+        if self._abandoned:
+            raise _AbandonedError
+
+    def map(
+        self, work: Callable[[Task], Answer], tasks: Sequence[Task], threaded: bool = True
+    ) -> list[Answer]:
+        """The answers in order. Of several errors, the earliest task's is raised, as on one thread."""
+        helpers = min(self.threads, len(tasks)) - 1
+        if helpers < 1 or not threaded:
+            return [work(task) for task in tasks]
+        answers: list[Any] = [None] * len(tasks)
+        errors: dict[int, Exception] = {}
+        queue = iter(range(len(tasks)))
+
+        def drain() -> None:
+            while not (errors or self._abandoned) and (index := next(queue, None)) is not None:
+                try:
+                    answers[index] = work(tasks[index])
+                except Exception as error:
+                    errors[index] = error
+
+        self._pool = self._pool or ThreadPoolExecutor(self.threads - 1, "robust_control")
+        running = [self._pool.submit(drain) for _ in range(helpers)]
+        drain()
+        wait([future for future in running if not future.cancel()])
+        if errors:
+            raise errors[min(errors)]
+        return answers
