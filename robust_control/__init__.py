@@ -1,4 +1,78 @@
+"""Data-driven distributionally robust stochastic control."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from robust_control.balls.base import Ball, WorstCase
 from robust_control.balls.divergences import KL, Burg, Hellinger, NeymanChiSquared, PearsonChiSquared
 from robust_control.balls.rectangular import SRectangular
 from robust_control.balls.transport import BoundedLipschitz, Prokhorov, TotalVariation, Wasserstein
-from robust_control.errors import *
+from robust_control.errors import ConvergenceError, ModelError
+from robust_control.models.data import Conditional, Empirical, PerStage
+from robust_control.models.problem import Problem
+from robust_control.models.spaces import Finite, Integers, Interval
+from robust_control.models.tabular import TabularMDP
+from robust_control.radii import Guarantee
+from robust_control.simulation import simulate
+from robust_control.solution import Solution, TabularSolution
+from robust_control.solving import evaluate, solve
+from robust_control.statistics.intervals import ConfidenceInterval, confidence_interval
+from robust_control.statistics.matching import matching_radius
+from robust_control.statistics.regret import RegretBound, prior_regret_bound, regret_bound, samples_needed
+from robust_control.statistics.selection import RadiusSelection, select_radius
+from robust_control.storage import load
+
+if TYPE_CHECKING:
+    from robust_control import plot, problems, studies
+
+__version__ = "0.1.0"
+__all__ = [
+    "KL",
+    "Ball",
+    "BoundedLipschitz",
+    "Burg",
+    "Conditional",
+    "ConfidenceInterval",
+    "ConvergenceError",
+    "Empirical",
+    "Finite",
+    "Guarantee",
+    "Hellinger",
+    "Integers",
+    "Interval",
+    "ModelError",
+    "NeymanChiSquared",
+    "PearsonChiSquared",
+    "PerStage",
+    "Problem",
+    "Prokhorov",
+    "RadiusSelection",
+    "RegretBound",
+    "SRectangular",
+    "Solution",
+    "TabularMDP",
+    "TabularSolution",
+    "TotalVariation",
+    "Wasserstein",
+    "WorstCase",
+    "confidence_interval",
+    "evaluate",
+    "load",
+    "matching_radius",
+    "plot",
+    "prior_regret_bound",
+    "problems",
+    "regret_bound",
+    "samples_needed",
+    "select_radius",
+    "simulate",
+    "solve",
+    "studies",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # These load matplotlib, xarray or joblib, so they wait until they are used.
+    if name in ("plot", "problems", "studies"):
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

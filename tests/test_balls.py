@@ -48,7 +48,9 @@ def test_matches_a_convex_solver(name):
             metric = rng.choice(["euclidean", "cityblock", "chebyshev"])
             ball = rc.Wasserstein(radius, ball.order, metric=metric)
         expected = worst_value(name, z, p, points, radius, metric)
-        assert ball.worst_case(z, p, points).value == pytest.approx(expected, abs=1e-6 if name in LINEAR else 2e-4)
+        assert ball.worst_case(z, p, points).value == pytest.approx(
+            expected, abs=1e-6 if name in LINEAR else 2e-4
+        )
 
 
 @every_ball
@@ -64,7 +66,10 @@ def test_the_law_is_feasible_and_attains_the_value(name):
         assert worst.weights @ z == pytest.approx(worst.value, abs=1e-12)
         assert worst.value >= p @ z - 1e-12
         if name not in ("burg", "neyman") or radius < 100:  # beyond that, q underflows to 0
-            assert ball.distance(worst.weights, p, points) <= radius * (1 + 1e-7) + 1e-6 * (name in LINEAR) + 1e-13
+            assert (
+                ball.distance(worst.weights, p, points)
+                <= radius * (1 + 1e-7) + 1e-6 * (name in LINEAR) + 1e-13
+            )
 
 
 @pytest.mark.parametrize("name", ["kl", "burg", "hellinger", "pearson", "neyman"])
@@ -126,13 +131,17 @@ def test_a_line_and_the_same_line_in_a_plane_agree(order):
 def test_a_binding_worst_case_lies_on_the_boundary(name):
     ball = FAMILIES[name].with_radius(0.25)
     for points in (POINTS, np.stack([POINTS, np.square(POINTS)], axis=1)):
-        assert ball.distance(ball.worst_case(Z, P, points).weights, P, points) == pytest.approx(0.25, abs=1e-9)
+        assert ball.distance(ball.worst_case(Z, P, points).weights, P, points) == pytest.approx(
+            0.25, abs=1e-9
+        )
 
 
 def test_distances_between_simple_laws():
     here, there, points = [1, 0], [0.7, 0.3], [[0, 0], [3, 4]]
     assert rc.Wasserstein(order=np.inf).distance(there, here, points) == 5
-    assert rc.Wasserstein(metric="cityblock", scale=[1, 2]).distance(there, here, points) == pytest.approx(1.5)
+    assert rc.Wasserstein(metric="cityblock", scale=[1, 2]).distance(there, here, points) == pytest.approx(
+        1.5
+    )
     assert rc.Prokhorov().distance(there, here, points) == pytest.approx(0.3)
     assert rc.Prokhorov(scale=50).distance(there, here, points) == pytest.approx(0.1)
     assert rc.Prokhorov(mass=0.3).distance(there, here, points) == 0

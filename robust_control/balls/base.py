@@ -10,7 +10,15 @@ import numpy as np
 from robust_control.arrays import Floats
 from robust_control.balls.batch import Batch, Layouts, Worst
 from robust_control.errors import ModelError, suggest
-from robust_control.models.values import as_floats, finite_floats, is_number, locate, plain, probabilities
+from robust_control.models.values import (
+    as_floats,
+    finite_floats,
+    is_number,
+    locate,
+    plain,
+    probabilities,
+    share,
+)
 
 BOUNDS = ("tight", "classical", "asymptotic")
 Radius = float | Callable[[int], float] | Floats | None
@@ -56,11 +64,13 @@ class Ball:
     bound: str = "tight"
     order: float = 1.0  # the worst case is concave in radius**order; above 1, short moves matter
 
-    def __init__(self, radius: Radius = None, *, confidence: float | None = None, bound: str = "tight") -> None:
+    def __init__(
+        self, radius: Radius = None, *, confidence: float | None = None, bound: str = "tight"
+    ) -> None:
         if radius is not None and confidence is not None:
             raise ModelError("Give a ball either a radius or confidence=, not both.")
-        if confidence is not None and not (is_number(confidence) and 0 < confidence < 1):
-            raise ModelError(f"confidence={confidence!r} must lie strictly between 0 and 1, such as 0.9.")
+        if confidence is not None:
+            confidence = share(confidence, "confidence")
         if bound not in BOUNDS:
             raise ModelError(f"bound={bound!r} is not known. {suggest(bound, BOUNDS)}")
         self.radius, self.confidence, self.bound = read_radius(radius), confidence, bound
@@ -74,7 +84,9 @@ class Ball:
             points: Their coordinates: `(K,)` for one variable and `(K, d)` for several.
             radius: A positive number.
         """
-        raise ModelError(f"{type(self).__name__} must define worst_law(self, costs, weights, points, radius).")
+        raise ModelError(
+            f"{type(self).__name__} must define worst_law(self, costs, weights, points, radius)."
+        )
 
     def with_radius(self, radius: Radius) -> Self:
         """A copy with this radius, and no `confidence`."""
@@ -115,6 +127,14 @@ class Ball:
     def acts_at_zero(self) -> bool:
         """Whether radius 0 still leaves the adversary a choice."""
         return False
+
+    def radius_for(self, steps: Floats, points: Floats, weights: Floats, names: tuple[str, ...]) -> Floats:
+        """Radii that move a mean by roughly these many standard deviations of a law."""
+        return steps
+
+    def variation_bound(self, radius: float, spacing: float) -> float:
+        """A bound on Σ |q − p| in the ball, if no two points are closer than `spacing`."""
+        return 2.0
 
     def unit_steps(self, directions: Floats, names: tuple[str, ...]) -> Floats:
         """Each direction, stretched to length 1 in the ground metric."""
@@ -166,7 +186,7 @@ class Ball:
             raise ModelError(f"{what} put mass on a point of weight 0. Set reach = 'anywhere' on the class.")
         return q
 
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         """The arguments, other than the radius, that differ from their defaults."""
         return {"confidence": self.confidence, "bound": None if self.bound == "tight" else self.bound}
 
@@ -174,8 +194,10 @@ class Ball:
         if isinstance(self.radius, np.ndarray):
             parts = [f"<array {self.radius.shape}>"]
         else:
-            parts = [] if self.radius is None else ["<function>" if callable(self.radius) else f"{self.radius:g}"]
-        parts += [f"{name}={value!r}" for name, value in self._settings().items() if value is not None]
+            parts = (
+                [] if self.radius is None else ["<function>" if callable(self.radius) else f"{self.radius:g}"]
+            )
+        parts += [f"{name}={value!r}" for name, value in self.settings().items() if value is not None]
         return f"{type(self).__name__}({', '.join(parts)})"
 
     def __getstate__(self) -> dict[str, Any]:
@@ -221,7 +243,9 @@ def read_radius(radius: Any) -> Any:
 def read_pmf(weights: Any, shape: tuple[int, ...], what: str) -> Floats:
     array = finite_floats(weights, what)
     if array.shape != shape or array.ndim != 1:
-        raise ModelError(f"{what} has shape {array.shape}. Give one flat probability for each of {shape} points.")
+        raise ModelError(
+            f"{what} has shape {array.shape}. Give one flat probability for each of {shape} points."
+        )
     if abs(array.sum() - 1) > min(1e-6 * len(array), 1e-3):
         raise ModelError(f"{what} sums to {array.sum():.9g}, not 1. Divide it by its sum.")
     return probabilities(np.where(array > -1e-9, np.maximum(array, 0), array), what)

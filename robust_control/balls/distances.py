@@ -45,7 +45,9 @@ def _line_coupling(q: Floats, p: Floats, line: Floats) -> tuple[Floats, Floats]:
     left, right = np.cumsum(q[order]), np.cumsum(p[order])
     levels = np.sort(np.concatenate([[0.0], left, right]))
     masses = np.diff(levels)
-    ends = [line[order][np.searchsorted(c, levels[1:] - masses / 2).clip(max=len(q) - 1)] for c in (left, right)]
+    ends = [
+        line[order][np.searchsorted(c, levels[1:] - masses / 2).clip(max=len(q) - 1)] for c in (left, right)
+    ]
     return masses, np.abs(ends[0] - ends[1])
 
 
@@ -70,7 +72,9 @@ def wasserstein(q: Floats, p: Floats, points: Floats, ground: Ground, order: flo
     return longest * float(masses @ (lengths / longest) ** order) ** (1 / order)
 
 
-def _least_length(distance: Floats, stranded: Callable[[float], float], allowed: Callable[[float], float]) -> float:
+def _least_length(
+    distance: Floats, stranded: Callable[[float], float], allowed: Callable[[float], float]
+) -> float:
     """The least of the distances beyond which no more than the allowed mass must move."""
     lengths = np.union1d(distance, [0.0])
     return float(lengths[bisect_left(lengths, True, key=lambda d: stranded(d) <= allowed(d) + _NO_MASS)])

@@ -97,7 +97,9 @@ def _observed_share(kind: int, d: float, radius: float) -> tuple[float, float]:
 
 
 @helper
-def _find_tilt(kind: int, radius: float, theta: float, u: Floats, p: Floats, w: Floats, n: int) -> tuple[float, float]:
+def _find_tilt(
+    kind: int, radius: float, theta: float, u: Floats, p: Floats, w: Floats, n: int
+) -> tuple[float, float]:
     """Newton's method on ln d against ln θ, kept inside a bracket. Returns E w and the slope over the span."""
     low, high, stride = 0.0, np.inf, 2.0
     last_move = np.inf

@@ -16,6 +16,7 @@ class Divergence(Ball):
 
     convex = True
     compiled = True
+    curvature: ClassVar[float]  # f″(1)/2: near p, the divergence is this times χ²
     _kind: ClassVar[int]
 
     @staticmethod
@@ -31,6 +32,13 @@ class Divergence(Ball):
     def _distance(self, q: Floats, p: Floats, points: Floats) -> float:
         with np.errstate(divide="ignore"):
             return max(float(self._terms(q[q != p], p[q != p]).sum()), 0.0)
+
+    def radius_for(self, steps: Floats, points: Floats, weights: Floats, names: tuple[str, ...]) -> Floats:
+        return self.curvature * steps**2
+
+    def variation_bound(self, radius: float, spacing: float) -> float:
+        """Pinsker's inequality, and its analogues."""
+        return float(np.sqrt(radius / self.curvature))
 
     def effort(self, geometry: Any) -> float:
         return 15.0
@@ -59,6 +67,7 @@ class KL(Divergence):
     """Kullback-Leibler divergence, Σ q ln(q/p). It only reweights observed points."""
 
     reach = "observed"
+    curvature = 0.5
     _kind = kernel.KL
     _terms = staticmethod(_relative_entropy)
 
@@ -71,6 +80,7 @@ class PearsonChiSquared(Divergence):
     """Pearson's (or the modified) χ², Σ (q − p)²/p. It only reweights observed points."""
 
     reach = "observed"
+    curvature = 1.0
     _kind = kernel.PEARSON
 
     @staticmethod
@@ -86,6 +96,7 @@ class Burg(Divergence):
     """Burg entropy, or reverse KL, Σ p ln(p/q). It can reach unobserved points."""
 
     reach = "costliest"
+    curvature = 0.5
     _kind = kernel.BURG
 
     @staticmethod
@@ -102,6 +113,7 @@ class Hellinger(Divergence):
 
     reach = "costliest"
     largest_radius = 2.0
+    curvature = 0.25
     _kind = kernel.HELLINGER
 
     @staticmethod
@@ -117,6 +129,7 @@ class NeymanChiSquared(Divergence):
     """Neyman's χ², Σ (q − p)²/q. It can reach unobserved points."""
 
     reach = "costliest"
+    curvature = 1.0
     _kind = kernel.NEYMAN
 
     @staticmethod

@@ -36,7 +36,9 @@ class Ground:
         scale = 1.0 if self.scale is None else self.scale
         if isinstance(scale, Mapping):
             if set(scale) != set(names):
-                raise ModelError(f"scale names {list(scale)}, but the variables are {list(names) or 'unnamed'}.")
+                raise ModelError(
+                    f"scale names {list(scale)}, but the variables are {list(names) or 'unnamed'}."
+                )
             scale = [scale[name] for name in names]
         if np.shape(scale) not in ((), (count,)):
             raise ModelError(f"scale={self.scale!r} must have one unit for each of {count} variables.")
@@ -82,7 +84,9 @@ def _repeated(point: Floats) -> ModelError:
     return ModelError(f"Two points or positions are both {point.tolist()}. Merge them or move one.")
 
 
-def _routes(layouts: Layouts, ground: Ground, order: float, radius: float, names: Any, slack: float) -> Geometry:
+def _routes(
+    layouts: Layouts, ground: Ground, order: float, radius: float, names: Any, slack: float
+) -> Geometry:
     """For each source, the common points of its layout and its own added ones, nearest first."""
     points, count = layouts.points, len(layouts.points)
     first = np.repeat(layouts.bounds[:-1], np.diff(layouts.bounds))
@@ -99,7 +103,9 @@ def _routes(layouts: Layouts, ground: Ground, order: float, radius: float, names
     total = int(sizes.sum())
     remedy = "Use fewer points or grid nodes, a narrower support, or a ball that needs no distances."
     if total > MOST_ROUTES:
-        raise ModelError(f"The problem is too large: {total:,} pairs of points, over {MOST_ROUTES:,}. {remedy}")
+        raise ModelError(
+            f"The problem is too large: {total:,} pairs of points, over {MOST_ROUTES:,}. {remedy}"
+        )
     require_memory(24 * total, f"the distances between {total:,} pairs of points", remedy)
 
     unit = radius if 0 < radius < np.inf else 1.0
@@ -119,8 +125,12 @@ def _routes(layouts: Layouts, ground: Ground, order: float, radius: float, names
         kept += np.bincount(origin, minlength=count)
         targets.append((to - first[to])[ranked].astype(np.uint32))
         with np.errstate(over="ignore"):
-            costs.append(distance[ranked] if order == np.inf else np.minimum((distance[ranked] / unit) ** order, 1e150))
-    return Geometry(ROUTES, order, np.empty(0), slack, offsets(kept), np.concatenate(targets), np.concatenate(costs), unit)
+            costs.append(
+                distance[ranked] if order == np.inf else np.minimum((distance[ranked] / unit) ** order, 1e150)
+            )
+    return Geometry(
+        ROUTES, order, np.empty(0), slack, offsets(kept), np.concatenate(targets), np.concatenate(costs), unit
+    )
 
 
 def _narrowest(increasing: Ints) -> type:

@@ -63,6 +63,9 @@ class TotalVariation(Transport):
     def prepare(self, layouts: Layouts, radius: float, names: tuple[str, ...]) -> Geometry:
         return Geometry()
 
+    def variation_bound(self, radius: float, spacing: float) -> float:
+        return 2 * radius
+
     def _distance(self, q: Floats, p: Floats, points: Floats) -> float:
         return float(np.abs(q - p).sum() / 2)
 
@@ -98,6 +101,14 @@ class GroundedTransport(Transport):
     def scale(self) -> Any:
         return self.ground.scale
 
+    def variation_bound(self, radius: float, spacing: float) -> float:
+        carried = (radius / spacing) ** self.order if radius < spacing else 1.0
+        return 2 * (carried + self._fixed_share + self._share_rate * radius)
+
+    def covering_radius(self, diameters: Floats) -> Floats:
+        """The largest distance between two laws whose points lie within these diameters."""
+        return diameters
+
     def unit_steps(self, directions: Floats, names: tuple[str, ...]) -> Floats:
         steps = directions * self.ground.units(directions.shape[1], names)
         return steps / self.ground.length(steps, names)[:, None]
@@ -105,9 +116,9 @@ class GroundedTransport(Transport):
     def prepare(self, layouts: Layouts, radius: float, names: tuple[str, ...]) -> Geometry:
         return build_geometry(layouts, self.ground, self.order, radius, names)
 
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         metric = None if self.metric == "euclidean" else self.metric
-        return {"metric": metric, "scale": self.scale} | super()._settings()
+        return {"metric": metric, "scale": self.scale} | super().settings()
 
 
 class Wasserstein(GroundedTransport):
@@ -137,12 +148,15 @@ class Wasserstein(GroundedTransport):
             raise ModelError(f"order={order!r} must be a number from 1 to math.inf.")
         self.order = float(order)
 
+    def radius_for(self, steps: Floats, points: Floats, weights: Floats, names: tuple[str, ...]) -> Floats:
+        return steps * (np.sqrt(weights @ self.ground.length(points - weights @ points, names) ** 2) or 1.0)
+
     def _distance(self, q: Floats, p: Floats, points: Floats) -> float:
         return distances.wasserstein(q, p, points, self.ground, self.order)
 
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         order = int(self.order) if self.order.is_integer() else self.order
-        return {"order": None if order == 1 else order} | super()._settings()
+        return {"order": None if order == 1 else order} | super().settings()
 
 
 class Prokhorov(GroundedTransport):
@@ -179,8 +193,11 @@ class Prokhorov(GroundedTransport):
     def _distance(self, q: Floats, p: Floats, points: Floats) -> float:
         return distances.prokhorov(q, p, points, self.ground, self.mass)
 
-    def _settings(self) -> dict[str, Any]:
-        return {"mass": self.mass} | super()._settings()
+    def covering_radius(self, diameters: Floats) -> Floats:
+        return np.minimum(diameters, 1.0) if self.mass is None else diameters
+
+    def settings(self) -> dict[str, Any]:
+        return {"mass": self.mass} | super().settings()
 
 
 class BoundedLipschitz(GroundedTransport):
@@ -199,3 +216,6 @@ class BoundedLipschitz(GroundedTransport):
 
     def _distance(self, q: Floats, p: Floats, points: Floats) -> float:
         return distances.bounded_lipschitz(q, p, points, self.ground)
+
+    def covering_radius(self, diameters: Floats) -> Floats:
+        return 2 * diameters / (2 + diameters)

@@ -223,9 +223,14 @@ def maximise(
                         for i in range(n):
                             move[i] = line_target[source[i]]
                     else:
-                        _line_any_order(z, x, source, n, price, unit, order, moves[near], moves[far], have_far, move)
+                        _line_any_order(
+                            z, x, source, n, price, unit, order, moves[near], moves[far], have_far, move
+                        )
                     for i in range(n):
-                        loss[i], cost[i] = z[move[i]], _move_cost(abs(x[move[i]] - x[source[i]]) * unit, order)
+                        loss[i], cost[i] = (
+                            z[move[i]],
+                            _move_cost(abs(x[move[i]] - x[source[i]]) * unit, order),
+                        )
                 for i in range(n):
                     y[i] = loss[i] - price * cost[i]
                 level = _remove_lowest(y, p, n, share, kept, ys, ps)
@@ -237,7 +242,14 @@ def maximise(
                         for i in range(n):
                             influence[first + source[i]] = max(y[i], level)
                 if spend > 1:
-                    far, trial, far_gain, far_spend, far_price, have_far = trial, far, gain, spend, price, True
+                    far, trial, far_gain, far_spend, far_price, have_far = (
+                        trial,
+                        far,
+                        gain,
+                        spend,
+                        price,
+                        True,
+                    )
                 else:
                     near, trial, near_gain, near_spend, near_price = trial, near, gain, spend, price
                 if windowed or near_price == 0:

@@ -61,7 +61,9 @@ class Empirical:
             points = arrays[0] if len(arrays) == 1 else stack_columns(arrays)
         self.points: Array = read_only(np.atleast_1d(as_array(points, "Empirical's points")))
         if self.points.ndim > 2 or not self.points.size:
-            raise ModelError(f"Empirical's points have shape {self.points.shape}. Give (N,) or (N, d), N ≥ 1.")
+            raise ModelError(
+                f"Empirical's points have shape {self.points.shape}. Give (N,) or (N, d), N ≥ 1."
+            )
         count = len(self.points)
         self.sample_size = count if weights is None else None
         weights = probabilities(np.ones(count) if weights is None else weights, "Empirical's weights")
@@ -113,7 +115,9 @@ class Conditional:
 
     def __init__(self, samples: Any, on: Mapping[str, Any], bins: int = 10) -> None:
         if not isinstance(on, Mapping) or not on:
-            raise ModelError("Conditional's on= must be a dict such as {'t': weekday} or {'wind': last_wind}.")
+            raise ModelError(
+                "Conditional's on= must be a dict such as {'t': weekday} or {'wind': last_wind}."
+            )
         self.samples = samples
         self.on = {name: read_only(as_array(values, f"on[{name!r}]")) for name, values in on.items()}
         self.bins = whole_number(bins, "bins", least=1)

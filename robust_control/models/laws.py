@@ -106,6 +106,11 @@ class Laws:
     def timed(self) -> bool:
         return any(split.axis is None for split in self.splits)
 
+    def in_force(self, t: int) -> Ints:
+        """The indices of the laws that some state faces at stage `t`."""
+        indices = np.arange(len(self.laws)).reshape([len(split.edges) + 1 for split in self.splits] or [1])
+        return indices[tuple(t if split.axis is None else slice(None) for split in self.splits)].ravel()
+
     def groups(self, states: Floats, t: int) -> Ints:
         """For each state `(n, d)`, the index of its law at stage `t`."""
         values = [t if split.axis is None else states[:, split.axis] for split in self.splits]

@@ -68,6 +68,29 @@ class Layer:
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
     @cached_property
+    def keys(self) -> Ints:
+        return self.rows * len(self.available) + self.successors
+
+    @property
+    def counts(self) -> Ints:
+        """The observations behind each entry."""
+        assert self.totals is not None
+        return np.rint(self.probabilities * self.totals[self.rows]).astype(np.int64)
+
+    @cached_property
+    def widths(self) -> Ints:
+        """For each state, the length of its longest row."""
+        return self.sizes.reshape(self.available.shape).max(axis=1)
+
+    @cached_property
+    def mean_costs(self) -> Floats:
+        if not len(self.entry_costs):
+            return self.pair_costs
+        return self.pair_costs + np.bincount(
+            self.rows, self.probabilities * self.entry_costs, len(self.sizes)
+        )
+
+    @cached_property
     def unobserved(self) -> Bools:
         """The available rows that have no observations."""
         if self.totals is None:
@@ -106,7 +129,9 @@ def read_entries(matrix: Any, labels: Labels, what: str) -> Entries:
         return matrix
     states, actions = len(labels.states), len(labels.actions)
     if (found := measure(matrix, what)) != (states, actions):
-        raise ModelError(f"{what} has (S, A) = {found}, but the model has {(states, actions)}. Make them agree.")
+        raise ModelError(
+            f"{what} has (S, A) = {found}, but the model has {(states, actions)}. Make them agree."
+        )
     if not is_sparse(matrix):
         flat = as_floats(matrix, what).ravel()
         keys = np.flatnonzero(flat)
@@ -114,7 +139,9 @@ def read_entries(matrix: Any, labels: Labels, what: str) -> Entries:
     rows = matrix.reshape(states * actions, states).tocsr().astype(np.float64, copy=True)
     rows.sum_duplicates()
     rows.eliminate_zeros()
-    return Entries(np.repeat(np.arange(states * actions) * states, np.diff(rows.indptr)) + rows.indices, rows.data)
+    return Entries(
+        np.repeat(np.arange(states * actions) * states, np.diff(rows.indptr)) + rows.indices, rows.data
+    )
 
 
 def build_layer(

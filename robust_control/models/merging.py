@@ -34,7 +34,9 @@ def merge(points: Floats, weights: Floats | None, spaces: Spaces) -> tuple[Float
     made = 0
     for members in np.split(np.argsort(cells, kind="stable"), np.cumsum(np.bincount(cells))[:-1]):
         share = max(1, round(MOST_POINTS * masses[members].sum()))
-        made = _split((distinct / widths)[members][:, continuous], masses[members], members, share, groups, made)
+        made = _split(
+            (distinct / widths)[members][:, continuous], masses[members], members, share, groups, made
+        )
 
     groups = np.cumsum(np.bincount(groups) > 0)[groups] - 1
     totals = np.bincount(groups, masses)

@@ -62,7 +62,9 @@ def read_query(spaces: Spaces, by_position: Sequence[Any], by_name: Mapping[str,
             raise ModelError(f"{name!r} is not a state variable. {suggest(name, names)}")
     given = dict(zip(names, by_position, strict=False)) | dict(by_name)
     if len(given) != len(names) or len(by_position) + len(by_name) != len(names):
-        raise ModelError(f"Give each of the state variables {names} once, by name or position, and t by name.")
+        raise ModelError(
+            f"Give each of the state variables {names} once, by name or position, and t by name."
+        )
     remedy = "Ask about a state inside the space, or widen it."
     codes = [space.encode(given[name], f"The state {name!r}", remedy) for name, space in spaces.items()]
     try:

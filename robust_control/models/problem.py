@@ -123,7 +123,9 @@ class Problem:
             if argument.kind is argument.VAR_KEYWORD:
                 return tuple(known)
             if argument.kind in (argument.POSITIONAL_ONLY, argument.VAR_POSITIONAL):
-                raise ModelError(f"{role} must take {name!r} by name. Wrap it in a lambda with named arguments.")
+                raise ModelError(
+                    f"{role} must take {name!r} by name. Wrap it in a lambda with named arguments."
+                )
             if name in known:
                 taken.append(name)
             elif argument.default is argument.empty and name == "t":

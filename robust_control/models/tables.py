@@ -68,7 +68,9 @@ class _Table:
         known = {label: place for place, label in enumerate(labels)}
         for label in column[1]:
             if label not in known:
-                raise ModelError(f"{self.what} has the unknown {noun} {label!r}. {suggest(label, labels[:1000])}")
+                raise ModelError(
+                    f"{self.what} has the unknown {noun} {label!r}. {suggest(label, labels[:1000])}"
+                )
         return np.array([known[label] for label in column[1]], dtype=np.int64)[column[0]]
 
 
@@ -160,7 +162,9 @@ def read_table(frame: Any, support: Any, states: Any, actions: Any) -> dict[str,
     known = _with_support_payoffs(Entries(keys, table.numbers(noun)[order]), allowed, labels, noun)
     everywhere = isinstance(support, str) and support == "all"
     return {
-        "transitions" if amount == "probability" else "counts": Entries(keys[amounts != 0], amounts[amounts != 0]),
+        "transitions" if amount == "probability" else "counts": Entries(
+            keys[amounts != 0], amounts[amounts != 0]
+        ),
         noun: _payoff(known, None if everywhere else listed, labels, noun),
         "available": _pairs(keys, labels) | _pairs(listed, labels),
         "support": support if isinstance(support, str) else _mask(listed),
@@ -173,7 +177,9 @@ def read_log(
     frame: Any, reward: Any, cost: Any, states: Any, actions: Any, support: Any, available: Any
 ) -> dict[str, Any]:
     if (reward is None) == (cost is None):
-        raise ModelError("Give exactly one of reward= and cost=: a column's name or a function of the labels.")
+        raise ModelError(
+            "Give exactly one of reward= and cost=: a column's name or a function of the labels."
+        )
     noun, payoff = ("cost", cost) if reward is None else ("reward", reward)
     table, allowed = _Table(frame, "The log"), _read_support(support)
     labels = _read_labels([table, allowed] if allowed else [table], states, actions)
@@ -187,7 +193,9 @@ def read_log(
         payoff = _pair_means(keys[places] // count, finite_floats(table.column(payoff), repr(payoff)), labels)
     else:
         means = _means(places, finite_floats(table.column(payoff), repr(payoff)), len(keys))
-        payoff = _payoff(_with_support_payoffs(Entries(keys, means), allowed, labels, noun), listed, labels, noun)
+        payoff = _payoff(
+            _with_support_payoffs(Entries(keys, means), allowed, labels, noun), listed, labels, noun
+        )
     return {
         "counts": Entries(keys, counts.astype(np.float64)),
         noun: payoff,
@@ -231,7 +239,9 @@ def _tabulate(function: Callable[..., Any], noun: str, labels: Labels, rows: Int
         values = labels.states[row // actions], labels.actions[row % actions], labels.states[successor]
         named = dict(zip(_KEYS, values, strict=True))
         try:
-            return float(function(**{k: named[k] for k in names}) if by_name else function(*values[: len(names)]))
+            return float(
+                function(**{k: named[k] for k in names}) if by_name else function(*values[: len(names)])
+            )
         except Exception as error:
             raise ModelError(f"{noun} raised {error!r} at {labels.transition(key)}. Correct it.") from error
 

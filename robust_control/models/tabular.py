@@ -140,7 +140,9 @@ class TabularMDP:
                 transitions, with a reward or cost column if rewards depend on the next state.
             **options: `discount` and the constructor's other arguments.
         """
-        arguments = tables.read_table(frame, support, options.pop("states", None), options.pop("actions", None))
+        arguments = tables.read_table(
+            frame, support, options.pop("states", None), options.pop("actions", None)
+        )
         mdp = cls(**arguments, **options)
         return mdp._changed(support_declared=False) if support is None and "counts" in arguments else mdp
 
@@ -200,14 +202,37 @@ class TabularMDP:
     def layer(self, t: int) -> Layer:
         return self.layers[t % len(self.layers)]
 
-    def with_counts(self, counts: Sequence[Array]) -> "TabularMDP":
-        """The same model and support, estimated from counts: one array for each layer, by entry."""
-        return self._changed(layers=tuple(map(Layer.with_counts, self.layers, counts)))
+    def positions_for(self, ball: object) -> Floats:
+        if self.positions is None:
+            raise ModelError(f"{ball} measures distances between states. Give the model positions=.")
+        return self.positions
+
+    def with_counts(self, counts: Sequence[Array], fresh: bool = False) -> "TabularMDP":
+        """The same model and support, estimated from counts: an array by entry for each of `estimates`.
+
+        `fresh` counts are new draws, so the support was not read off them and they are no log.
+        """
+        source = self.estimates
+        layers = [
+            layer.with_counts(Entries(source[t % len(source)].keys, counts[t % len(source)]).at(layer.keys))
+            for t, layer in enumerate(self.layers)
+        ]
+        return self._changed(
+            layers=tuple(layers), **({"support_declared": True, "logged": False} if fresh else {})
+        )
+
+    @property
+    def estimates(self) -> tuple[Layer, ...]:
+        """The layers whose transitions are estimated separately."""
+        return self.layers if self.stagewise_data else self.layers[:1]
 
     def _changed(self, **changes: Any) -> "TabularMDP":
         changed = copy.copy(self)
         changed.__dict__.update(changes)
         return changed
+
+    def __deepcopy__(self, memo: Any) -> "TabularMDP":
+        return self
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"A TabularMDP is immutable. Build a new one to change {name}.")
@@ -241,7 +266,9 @@ class TabularMDP:
                 )
             return probabilities(weights, "initial")
         law = initial if isinstance(initial, Empirical) else Empirical(label_array([initial]))
-        return np.bincount(self.state_indices(law.points, "initial").ravel(), law.weights, count).astype(float)
+        return np.bincount(self.state_indices(law.points, "initial").ravel(), law.weights, count).astype(
+            float
+        )
 
     def _by_state(self, values: Any, what: str, default: float | None) -> Floats:
         """One entry for each state. Without a default, entries may be vectors and none may be left out."""
@@ -254,7 +281,9 @@ class TabularMDP:
             values = [values.get(state, default) for state in self.labels.states]
         array = finite_floats(values, what)
         if array.shape[:1] != self.shape[:1] or array.ndim > (2 if default is None else 1):
-            raise ModelError(f"{what} has shape {array.shape}. Give one entry for each of {self.shape[0]} states.")
+            raise ModelError(
+                f"{what} has shape {array.shape}. Give one entry for each of {self.shape[0]} states."
+            )
         return array.copy()
 
     def _read_positions(self, positions: Any) -> Floats | None:

@@ -28,6 +28,22 @@ def whole_number(value: Any, what: str, least: int | None = None) -> int:
     return int(value)
 
 
+def read_rng(rng: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise ModelError(
+            f"rng={rng!r} must be a whole number from 0, a numpy.random.Generator or None."
+        ) from None
+
+
+def share(value: Any, what: str) -> float:
+    """A probability strictly between 0 and 1."""
+    if not (is_number(value) and 0 < value < 1):
+        raise ModelError(f"{what}={value!r} must lie strictly between 0 and 1, such as 0.9.")
+    return float(value)
+
+
 def locate(faulty: Bools, values: Array | None = None) -> str:
     """Count the faulty entries and say where the first few are."""
     if faulty.ndim == 0:

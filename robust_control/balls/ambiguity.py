@@ -1,0 +1,36 @@
+"""A ball whose radii have become numbers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from robust_control.balls.base import Ball
+from robust_control.balls.transport import Nominal
+
+
+@dataclass(frozen=True, eq=False)
+class Ambiguity:
+    ball: Ball
+    # One for each law of a grid problem. For each layer of a tabular model, a number or one for each row.
+    radii: tuple[Any, ...]
+    norm: float = np.inf  # below inf, a state's actions share the radius
+    optimistic: bool = False
+
+    @classmethod
+    def of(cls, ball: Ball | None, radii: tuple[Any, ...], norm: float, optimistic: bool) -> "Ambiguity":
+        """The simplest ambiguity that means the same."""
+        largest = max(float(r.max()) if isinstance(r, np.ndarray) else r for r in radii)
+        if ball is None or (largest == 0 and not ball.acts_at_zero):
+            return cls(Nominal(), radii, np.inf, optimistic)
+        return cls(ball, radii, norm if largest < np.inf else np.inf, optimistic)
+
+    @property
+    def side(self) -> float:
+        """Nature maximises this times the cost."""
+        return -1.0 if self.optimistic else 1.0
+
+    @property
+    def holds_back(self) -> bool:
+        """Whether any law in the ball bounds a row's value from below."""
+        return not self.optimistic or isinstance(self.ball, Nominal)

@@ -1,0 +1,103 @@
+"""Backups under an s-rectangular set, in which a state's actions share one radius."""
+
+from typing import Any
+
+import numpy as np
+
+from robust_control.arrays import Floats, Ints, offsets, ranges
+from robust_control.balls.batch import Worst
+from robust_control.bellman import budget_kernel as kernel
+from robust_control.bellman.bounds_kernel import TIE
+from robust_control.bellman.decisions import Decision, keep, require_finite, room_for_atoms
+from robust_control.runtime.workers import Workers
+from robust_control.stages.base import Atoms, Mix, Stage
+
+_MOST_STEPS = 200
+
+
+def _try(
+    stage: Stage, future: Floats, rows: Ints, parts: Floats, atoms: Atoms | None, places: Ints
+) -> tuple[Worst, Floats]:
+    """Solve rows at parts of their budget. The slopes come back as slopes in those parts."""
+    order = stage.ambiguity.ball.order
+    outcomes = stage.outcomes(rows, future)
+    radii = outcomes.radii * (parts if order == 1 else parts ** (1 / order))
+    worst = stage.worst(outcomes.batch, radii, slopes=True)
+    require_finite(stage, rows, worst.value, future)
+    if atoms is not None:
+        keep(atoms, outcomes, worst, places)
+    with np.errstate(invalid="ignore"):
+        worst.slope[:] = np.where(radii > 0, worst.slope * radii / (order * parts), 0.0)
+    return worst, radii
+
+
+def best_shared(
+    stage: Any, future: Floats, first: int, last: int, with_atoms: bool, workers: Workers
+) -> Decision:
+    """The best mixed action at each state. The mix also lists the unplayed rows on which nature spends."""
+    available = stage.available[first:last]
+    count, slots = available.shape
+    base, usable = first * slots, np.flatnonzero(available)
+    nominal = np.full((count, slots), np.inf)
+    nominal.ravel()[usable] = stage.expect(usable + base, future)
+    least = nominal.min(axis=1, keepdims=True)
+    rows = np.arange(count) * slots + (nominal <= least + TIE * np.abs(least)).argmax(axis=1)
+
+    table, level, magnitude = np.zeros((6, count, slots)), np.full(count, np.inf), np.empty(count)
+    parts, radii = table[kernel.PART].ravel(), np.empty(count * slots)
+    tried, upcoming = np.empty((count, slots), dtype=bool), np.empty(count * slots, np.int64)
+    atoms = room_for_atoms(np.repeat(stage.widths[first:last], slots)) if with_atoms else None
+    power = stage.ambiguity.norm / stage.ambiguity.ball.order
+    parts[rows] = 1.0
+    for step in range(_MOST_STEPS):
+        workers.checkpoint()
+        worst, radii[rows] = _try(stage, future, rows + base, parts[rows], atoms, rows)
+        figures = worst.value, worst.slope, worst.magnitude
+        left = kernel.level_step(
+            rows, *figures, nominal, power, step + 1 == _MOST_STEPS, table, level, magnitude, tried, upcoming
+        )
+        if not left:
+            break
+        rows = upcoming[:left].copy()
+    rows = np.flatnonzero(tried)
+    if atoms is not None:
+        atoms = atoms._replace(start=atoms.start[rows], size=atoms.size[rows])
+    mix = Mix(rows + base, table[kernel.SHARE].ravel()[rows])
+    return Decision(level, float(magnitude.max()), mix, atoms, radii[rows])
+
+
+def follow_shared(stage: Stage, future: Floats, mix: Mix, with_atoms: bool, workers: Workers) -> Decision:
+    """Nature's best split of each state's budget against given mixed actions."""
+    states = mix.rows // stage.available.shape[1]
+    atoms = room_for_atoms(stage.widths[states]) if with_atoms else None
+    states = states - states[0]
+    sizes = np.bincount(states)
+    bounds, power = offsets(sizes), stage.ambiguity.norm / stage.ambiguity.ball.order
+    parts = np.repeat(sizes ** (-1 / power), sizes)
+    values, slopes, magnitudes, radii, spare = np.empty((5, len(parts)))
+    tangents, gaps = np.empty((len(parts), 5, kernel.MOST_TANGENTS)), np.zeros(len(sizes))
+    pending, side = np.arange(len(sizes)), stage.ambiguity.side
+    for count in range(kernel.MOST_TANGENTS):
+        workers.checkpoint()
+        at = ranges(bounds[pending], sizes[pending])
+        worst, radii[at] = _try(stage, future, mix.rows[at], parts[at], atoms, at)
+        values[at], slopes[at], magnitudes[at] = side * worst.value, worst.slope, worst.magnitude
+        pending = pending[sizes[pending] > 1]
+        kernel.spend_step(
+            pending,
+            bounds,
+            mix.shares,
+            values,
+            slopes,
+            magnitudes,
+            power,
+            count,
+            tangents,
+            parts,
+            spare,
+            gaps,
+        )
+        if not len(pending := pending[gaps[pending] > 0]):
+            break
+    magnitude = max(np.bincount(states, mix.shares * magnitudes).max(), gaps.max() / kernel.CLOSE)
+    return Decision(side * np.bincount(states, mix.shares * values), float(magnitude), mix, atoms, radii)

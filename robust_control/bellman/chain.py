@@ -1,0 +1,142 @@
+"""The Markov chain of both players' choices, and the linear system that evaluates it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from robust_control.arrays import Floats
+from robust_control.bellman import chain_kernel as kernel
+from robust_control.runtime.workers import Workers
+from robust_control.stages.base import Links
+
+_DENSE_STATES = 64
+_THREADED_ENTRIES = 150_000
+_KRYLOV_STEPS = 400
+_MOST_FACTORED = 50_000_000  # entries
+
+
+class Piece(NamedTuple):
+    """The chain's rows for one block of states. Past the memory budget, `links` makes them on demand."""
+
+    first: int
+    last: int
+    links: Links | Callable[[], Links]
+
+    def load(self) -> Links:
+        return self.links() if callable(self.links) else self.links
+
+
+class Chain:
+    """One stage's transition matrix P."""
+
+    def __init__(self, pieces: Sequence[Piece], workers: Workers) -> None:
+        self._pieces, self._workers, self.count = pieces, workers, pieces[-1].last
+        self.entries = sum(np.inf if callable(p.links) else int(p.links.bounds[-1]) for p in pieces)
+
+    def times(self, x: Floats) -> Floats:
+        out = np.empty(self.count)
+
+        def multiply(piece: Piece) -> None:
+            kernel.multiply(*piece.load(), x, out[piece.first : piece.last])
+
+        self._workers.map(multiply, self._pieces, self.entries > _THREADED_ENTRIES)
+        return out
+
+    def dense(self) -> Floats:
+        matrix = np.zeros((self.count, self.count))
+        for piece in self._pieces:
+            kernel.add_rows(*piece.load(), matrix[piece.first : piece.last])
+        return matrix
+
+    def sparse(self) -> Any:
+        from scipy import sparse
+
+        blocks = [
+            sparse.csr_array(
+                (weights[: bounds[-1]], columns[: bounds[-1]], bounds), (len(bounds) - 1, self.count)
+            )
+            for bounds, columns, weights in (piece.load() for piece in self._pieces)
+        ]
+        return sparse.vstack(blocks, format="csr")
+
+
+def solve_chain(chains: Sequence[Chain], modulus: float, residual: Floats, target: float) -> Floats:
+    """The step δ for which δ − modulus · P δ is `residual`, to a span of `target`, up to a constant.
+
+    P is the product of `chains`. Constants cost nothing to correct, so the mean of δ is added to the
+    system; that removes the one eigenvalue that nears 0 as the modulus nears 1.
+    """
+    count = len(residual)
+    residual = residual - residual.sum() / count
+    if count <= _DENSE_STATES:
+        matrix = chains[0].dense()
+        for chain in chains[1:]:
+            matrix = matrix @ chain.dense()
+        matrix = modulus * (1 / count - matrix)
+        matrix.flat[:: count + 1] += 1
+        return np.linalg.solve(matrix, residual)
+
+    def system(x: Floats) -> Floats:
+        moved = x
+        for chain in reversed(chains):
+            moved = chain.times(moved)
+        kernel.combine(1.0, x, -modulus, moved, modulus * x.sum() / count, moved)
+        return moved
+
+    scale = float(np.abs(residual).max()) or 1.0
+    step, left = _bicgstab(system, residual / scale, target / scale)
+    if left > target / scale and sum(chain.entries for chain in chains) <= _MOST_FACTORED:
+        return _factorise(chains, modulus, residual)
+    return scale * step if left < np.ptp(residual) / scale else residual
+
+
+def _bicgstab(system: Callable[[Floats], Floats], right: Floats, target: float) -> tuple[Floats, float]:
+    """The best iterate found, and the span of its residual."""
+    x, residual, direction = np.zeros(len(right)), right.copy(), right.copy()
+    best, least = x.copy(), float(np.ptp(right))
+    shadow = (
+        right + np.cos(np.arange(len(right)) ** 2.0) * 0.01
+    )  # so that a sparse residual cannot break it down
+    rho = kernel.dot(shadow, residual)
+    for _ in range(_KRYLOV_STEPS):
+        image = system(direction)
+        if not abs(overlap := kernel.dot(shadow, image)) > 0:
+            break
+        alpha = rho / overlap
+        kernel.combine(1.0, x, alpha, direction, 0.0, x)
+        kernel.combine(1.0, residual, -alpha, image, 0.0, residual)
+        if (span := float(residual.max() - residual.min())) <= target:
+            return x, span
+        smoothed = system(residual)
+        omega = kernel.dot(smoothed, residual) / (kernel.dot(smoothed, smoothed) or 1.0)
+        kernel.combine(1.0, x, omega, residual, 0.0, x)
+        kernel.combine(1.0, residual, -omega, smoothed, 0.0, residual)
+        if (span := float(residual.max() - residual.min())) < least:
+            best, least = x.copy(), span
+        previous, rho = rho, kernel.dot(shadow, residual)
+        if least <= target or not (span < 1e8 and omega * previous):
+            break
+        beta = rho / previous * alpha / omega
+        kernel.combine(1.0, direction, -omega, image, 0.0, direction)
+        kernel.combine(1.0, residual, beta, direction, 0.0, direction)
+    return best, least
+
+
+def cycle_matrix(matrices: Sequence[Any], modulus: float) -> Any:
+    """A sparse system over all stages whose first block row amounts to I − modulus · Π matrices."""
+    from scipy import sparse
+
+    blocks: list[list[Any]] = [[None] * len(matrices) for _ in matrices]
+    for t, matrix in enumerate(matrices):
+        blocks[t][(t + 1) % len(matrices)] = matrix * (modulus if t == 0 else 1.0)
+    moves = sparse.block_array(blocks)
+    return (sparse.eye_array(moves.shape[0]) - moves).tocsc()
+
+
+def _factorise(chains: Sequence[Chain], modulus: float, residual: Floats) -> Floats:
+    """Chains that defeat a Krylov method, such as long cycles, are the ones that factorise with little fill."""
+    from scipy.sparse.linalg import spsolve
+
+    matrix = cycle_matrix([chain.sparse() for chain in chains], modulus)
+    return spsolve(matrix, np.pad(residual, (0, matrix.shape[0] - len(residual))))[: len(residual)]

@@ -1,0 +1,37 @@
+"""What a backup finds for a block of states."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from robust_control.arrays import Bools, Floats, Ints, offsets
+from robust_control.balls.batch import Worst
+from robust_control.bellman.bounds_kernel import keep_atoms
+from robust_control.runtime.memory import scratch
+from robust_control.stages.base import Atoms, Mix, Outcomes, Stage
+
+
+class Decision(NamedTuple):
+    values: Floats  # for each state
+    magnitude: float  # the values' rounding error is a few units in the last place of this
+    mix: Mix
+    atoms: Atoms | None  # nature's law for each row of `mix`, in this thread's scratch
+    radii: Floats | None = None  # each row's part of a shared budget
+
+
+def room_for_atoms(widths: Ints) -> Atoms:
+    bounds = offsets(widths + 1)
+    targets, masses = scratch("kept targets", bounds[-1], np.uint32), scratch("kept masses", bounds[-1])
+    return Atoms(bounds[:-1], np.zeros(len(widths), np.int64), targets, masses)
+
+
+def keep(atoms: Atoms, outcomes: Outcomes, worst: Worst, places: Ints, wanted: Bools | None = None) -> None:
+    """Store nature's laws for the rows just solved at `places` in `atoms`."""
+    batch = outcomes.batch
+    wanted = np.ones(len(places), dtype=bool) if wanted is None else wanted
+    keep_atoms(worst.q, batch.start, batch.size, outcomes.targets, batch.weight_start, wanted, places, *atoms)
+
+
+def require_finite(stage: Stage, rows: Ints, values: Floats, future: Floats) -> None:
+    if not np.isfinite(values).all():
+        stage.explain(int(rows[np.isfinite(values).argmin()]), future)

@@ -1,0 +1,153 @@
+"""Backups over every state and stage, in blocks that fit in cache, on threads."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from robust_control.arrays import Floats, Ints, cuts, offsets, ranges
+from robust_control.bellman.backup import Backup, Bounds
+from robust_control.bellman.bounds_kernel import TIE
+from robust_control.bellman.chain import Chain, Piece
+from robust_control.bellman.decisions import Decision
+from robust_control.runtime.progress import Progress
+from robust_control.runtime.workers import Workers
+from robust_control.stages.base import Atoms, Links, Mix, Scheme, Stage
+
+ROUNDING = 2 * TIE  # of a backup, relative to its outcomes: the slack for ties, and as much for arithmetic
+CHAIN_BUDGET = 2**30  # bytes
+
+_BLOCK_OUTCOMES = 2**18
+_BLOCK_ROWS = 2**19
+_LONGEST_BLOCK = 1e8  # nanoseconds
+_SHORTEST_BLOCK = 1.5e5
+
+
+def plan_blocks(stage: Stage, threads: int) -> list[tuple[int, int]]:
+    """Runs of states that are small enough to stay in cache, and many enough to keep the threads busy."""
+    (count, slots), outcomes = stage.available.shape, int(stage.widths.sum())
+    mixed = stage.ambiguity.norm < np.inf or (stage.fixed is not None and len(stage.fixed.rows) > count)
+    effort = outcomes * (stage.ambiguity.ball.effort(stage.geometry) + slots * stage.outcome_effort)
+    spread = min(slots, 4) if mixed else 1
+    blocks = max(
+        outcomes * spread / _BLOCK_OUTCOMES, count * slots * spread / _BLOCK_ROWS, effort / _LONGEST_BLOCK
+    )
+    if stage.threaded and (busy := min(threads, int(effort / _SHORTEST_BLOCK))) > 1:
+        blocks = busy * np.ceil(blocks / busy)
+    return cuts(stage.widths, np.ceil(outcomes / np.ceil(blocks)))
+
+
+def join(mixes: Sequence[Mix]) -> Mix:
+    """The rows that are played, over consecutive blocks."""
+    rows, shares = mixes[0] if len(mixes) == 1 else map(np.concatenate, zip(*mixes, strict=True))
+    return Mix(rows, shares) if shares.all() else Mix(rows[shares > 0], shares[shares > 0])
+
+
+def compact(atoms: Atoms) -> Atoms:
+    """A copy that outlives the scratch arrays."""
+    entries = ranges(atoms.start, atoms.size)
+    return Atoms(offsets(atoms.size)[:-1], atoms.size, atoms.targets[entries], atoms.masses[entries])
+
+
+class Pass(NamedTuple):
+    """Backups from the last stage to the first. The value at stage t is `relative[t] + levels[t]`.
+
+    Keeping each stage's least value apart keeps the digits that tell states apart.
+    """
+
+    relative: list[Floats]
+    levels: list[float]
+    rounding: float  # bounds the rounding error of every stage's values
+    mixes: list[Mix]
+    chains: list[Chain]
+
+
+class Sweeper:
+    """Applies a scheme's stages, and carries each one's bounds from one application to the next."""
+
+    def __init__(self, scheme: Scheme, workers: Workers, progress: Progress, prune: bool = True) -> None:
+        self.scheme, self.workers, self.progress, self._prune = scheme, workers, progress, prune
+        self._known: dict[int, tuple[Stage, list[tuple[int, int]], Bounds | None]] = {}
+        self._guess: Ints | None = None
+        self._chain_bytes = 0
+
+    def backward(self, last: Floats, with_chains: bool = False, fixed: Sequence[Mix] | None = None) -> Pass:
+        """One pass from the values `last`, over the horizon or one period."""
+        criterion = self.scheme.criterion
+        level = float(last.min())
+        relative, levels, mixes, chains = [last - level], [level], [], []
+        rounding = worst_rounding = 0.0
+        self._chain_bytes = 0
+        for t in reversed(range(criterion.stages)):
+            future = criterion.discount * relative[-1]
+            values, magnitude, mix, chain = self._sweep(t, future, with_chains, fixed and fixed[t])
+            level = float(values.min())
+            relative.append(values - level)
+            levels.append(level + criterion.discount * levels[-1])
+            rounding = criterion.discount * rounding + ROUNDING * magnitude
+            worst_rounding = max(worst_rounding, rounding)
+            mixes.append(mix)
+            chains += [chain] if chain else []
+        return Pass(relative[::-1], levels[::-1], worst_rounding, mixes[::-1], chains[::-1])
+
+    def _recall(self, t: int) -> tuple[Stage, list[tuple[int, int]], Bounds | None]:
+        """Bounds hold only while the stage is the same; the best actions remain a good guess."""
+        stage = self.scheme.stage(t, self.workers)
+        key = t if self.scheme.criterion.period else 0
+        if key not in self._known or self._known[key][0] is not stage:
+            self._known.pop(key, None)
+            bounds = None if stage.fixed is not None else Bounds.fresh(stage, self._guess)
+            self._known[key] = stage, plan_blocks(stage, self.workers.threads), bounds
+        return self._known[key]
+
+    def _sweep(
+        self, t: int, future: Floats, with_chain: bool, fixed: Mix | None
+    ) -> tuple[Floats, float, Mix, Chain | None]:
+        stage, blocks, bounds = self._recall(t)
+        fixed = fixed or stage.fixed
+        carry = -np.inf if bounds is None or fixed else bounds.carry(future)
+        backup = Backup(stage, future, self.workers, bounds, carry, fixed, self._prune, with_chain)
+        count = len(stage.available)
+
+        def run(block: tuple[int, int]) -> tuple[Decision, Piece | None]:
+            decision = backup(*block)
+            self.progress.advance((block[1] - block[0]) / count)
+            return decision, self._piece(stage, decision, *block)
+
+        decisions, pieces = zip(*self.workers.map(run, blocks, stage.threaded), strict=True)
+        self._guess = None if bounds is None else bounds.leaders
+        values = decisions[0].values if len(blocks) == 1 else np.concatenate([d.values for d in decisions])
+        chain = Chain(pieces, self.workers) if with_chain else None
+        return values, max(d.magnitude for d in decisions), join([d.mix for d in decisions]), chain
+
+    def _piece(self, stage: Stage, decision: Decision, first: int, last: int) -> Piece | None:
+        if decision.atoms is None:
+            return None
+        if self._chain_bytes > CHAIN_BUDGET and stage.shares_ball:
+            return Piece(first, last, partial(stage.links, decision.mix.rows, compact(decision.atoms)))
+        rows, shares = decision.mix
+        links = stage.links(rows, decision.atoms)
+        if len(rows) > last - first:  # join each state's rows; a column may then repeat
+            starts = rows.searchsorted(np.arange(first, last + 1) * stage.available.shape[1])
+            links = Links(
+                links.bounds[starts], links.columns, links.weights * np.repeat(shares, np.diff(links.bounds))
+            )
+        self._chain_bytes += links.columns.nbytes + links.weights.nbytes
+        return Piece(first, last, links)
+
+
+def look_ahead(stage: Stage, future: Floats, workers: Workers, guess: Ints | None = None) -> Mix:
+    """The best actions of one stage, outside any iteration."""
+    backup = Backup(stage, future, workers, Bounds.fresh(stage, guess))
+    blocks = plan_blocks(stage, workers.threads)
+    return join(workers.map(lambda block: backup(*block).mix, blocks, stage.threaded))
+
+
+def decide(stage: Stage, future: Floats, first: int, last: int, fixed: Mix | None = None) -> Decision:
+    """Both players' choices at a few states."""
+    fixed = fixed or stage.fixed
+    bounds = None if fixed else Bounds.fresh(stage)
+    decision = Backup(stage, future, Workers(1), bounds, fixed=fixed, with_atoms=True)(first, last)
+    assert decision.atoms is not None
+    return decision._replace(atoms=compact(decision.atoms))

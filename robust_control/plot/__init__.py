@@ -1,0 +1,22 @@
+"""Pictures of solutions, simulations and studies.
+
+Each function draws on `ax=`, or on a new figure, and returns what it drew on: one matplotlib `Axes`, or an
+array of them for a picture with several panels.
+"""
+
+from robust_control.plot.simulations import costs, trajectories
+from robust_control.plot.solutions import policy, value, worst_case
+from robust_control.plot.studies import convergence, normality, radius_scores, refinement, reliability
+
+__all__ = [
+    "convergence",
+    "costs",
+    "normality",
+    "policy",
+    "radius_scores",
+    "refinement",
+    "reliability",
+    "trajectories",
+    "value",
+    "worst_case",
+]

@@ -1,0 +1,227 @@
+"""Every form in which a user may give a policy, in the one form that stages take."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from robust_control.arrays import Floats
+from robust_control.errors import ModelError
+from robust_control.models.data import PerStage
+from robust_control.models.problem import Problem
+from robust_control.models.spaces import Spaces, decode_columns
+from robust_control.models.tabular import TabularMDP
+from robust_control.models.values import as_array, finite_floats, label_array
+from robust_control.solution import GridSolution, Solution, TabularSolution
+from robust_control.stages.base import Mix
+from robust_control.stages.calling import Calls, UserFunction
+from robust_control.stages.grid import GridPolicy
+from robust_control.stages.snapshot import Freezer, freeze_function
+
+
+def _owner(policy: Any) -> Any:
+    """`solution.policy` means that solution."""
+    owner = getattr(policy, "__self__", None)
+    return owner if isinstance(owner, Solution) else policy
+
+
+def _wrong_kind() -> ModelError:
+    return ModelError(
+        "The policy solves another kind of model. Use one from a model with the same states and actions."
+    )
+
+
+def check_stages(policy: Any, model: Problem | TabularMDP) -> None:
+    """A solution must have an action for every stage of the model whose value is wanted."""
+    if not isinstance(policy := _owner(policy), Solution):
+        return
+    own, other = policy.criterion, model.criterion
+    if own.horizon is not None and (other.horizon or np.inf) > own.horizon:
+        raise ModelError(
+            f"The policy covers only {own.horizon} stages. Give the model horizon={own.horizon} or less."
+        )
+    if own.period is not None and other.horizon is None and other.stages % own.period:
+        raise ModelError(f"The policy repeats every {own.period} stages. Give the model period={own.period}.")
+
+
+class _SolvedPolicy:
+    """A solution acts by its own model and data; variables are matched by name."""
+
+    def __init__(self, solution: GridSolution, problem: Problem, threads: int | None) -> None:
+        own = solution.model
+        if set(own.states) != set(problem.states) or set(own.actions) != set(problem.actions):
+            raise ModelError(
+                f"The policy maps {list(own.states)} to {list(own.actions)}, but the model has states "
+                f"{list(problem.states)} and actions {list(problem.actions)}. Use the same names."
+            )
+        self.solution, self.problem, self._threads = solution, problem, threads
+        self.timed = solution.criterion.timed
+
+    def actions(self, states: Floats, t: int) -> Floats:
+        own = self.solution.model
+        if list(own.states.items()) != list(self.problem.states.items()):
+            values = decode_columns(self.problem.states, states)
+            remedy = "Solve the policy on a space that covers the model's."
+            states = np.stack(
+                [s.encode(values[k], f"The state {k!r}", remedy) for k, s in own.states.items()], axis=1
+            )
+        codes = self.solution.actions(states, self.solution.criterion.stage_of(t), self._threads)
+        return _recode(codes, own.actions, self.problem.actions)
+
+
+def _recode(codes: Floats, source: Spaces, target: Spaces) -> Floats:
+    values = decode_columns(source, codes)
+    return np.stack(
+        [space.to_codes(values[name], "The policy's action") for name, space in target.items()], axis=1
+    )
+
+
+class _FunctionPolicy:
+    def __init__(self, function: Any, problem: Problem) -> None:
+        freeze = Freezer()
+        self._function, self._problem = freeze_function(function, freeze), problem
+        freeze.finish()
+        self._call = UserFunction(
+            problem, "policy", self._function, list(problem.states), dict(problem.actions)
+        )
+        self.timed = "t" in self._call.sources
+        self._calls_made = 0
+
+    def actions(self, states: Floats, t: int) -> Floats:
+        self._calls_made += len(states)
+        calls = Calls.of_states(states, self._problem.criterion.stage_of(t))
+        return self._call.evaluate(calls, self._calls_made).T
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        return _unpickle_policy, (cloudpickle.dumps(self._function), self._problem)
+
+
+def _unpickle_policy(payload: bytes, problem: Problem) -> _FunctionPolicy:
+    import cloudpickle
+
+    return _FunctionPolicy(cloudpickle.loads(payload), problem)
+
+
+def read_grid_policy(policy: Any, problem: Problem, threads: int | None = None) -> GridPolicy:
+    policy = _owner(policy)
+    if isinstance(policy, GridSolution):
+        return _SolvedPolicy(policy, problem, threads)
+    if isinstance(policy, Solution):
+        raise _wrong_kind()
+    if not callable(policy):
+        raise ModelError(
+            f"A Problem's policy must be a solution or a function such as `lambda {next(iter(problem.states))}: "
+            f"...`, not {policy!r:.60}."
+        )
+    return _FunctionPolicy(policy, problem)
+
+
+class TablePolicy:
+    """A tabular policy: one mix, or one for each stage."""
+
+    def __init__(self, policy: Any, mdp: TabularMDP) -> None:
+        self._mdp, policy = mdp, _owner(policy)
+        if isinstance(policy, TabularSolution):
+            self._mixes = [self._relabel(mix, policy.model) for mix in policy.values.mixes]
+            self.timed = policy.criterion.timed
+        elif isinstance(policy, Solution):
+            raise _wrong_kind()
+        else:
+            stages = self._by_stage(policy)
+            self._mixes, self.timed = [self._read(rule) for rule in stages or [policy]], bool(stages)
+
+    def mix(self, t: int) -> Mix:
+        if self.timed and t >= len(self._mixes):
+            raise ModelError(f"The policy covers only {len(self._mixes)} stages, and stage {t} is needed.")
+        mix = self._mixes[t * self.timed]
+        if not (allowed := self._mdp.layer(t).available.ravel()[mix.rows]).all():
+            where = self._mdp.labels.pair(mix.rows[allowed.argmin()])
+            raise ModelError(
+                f"The policy plays {where}, which is not available. Choose another action there."
+            )
+        return mix
+
+    def _relabel(self, mix: Mix, own: TabularMDP) -> Mix:
+        mdp = self._mdp
+        if own.labels == mdp.labels:
+            return mix
+        places = np.full(own.shape[0], -1)
+        places[own.state_indices(mdp.state_array, "A state that the policy needs")] = np.arange(mdp.shape[0])
+        states, slots = np.divmod(mix.rows, own.shape[1])
+        kept = places[states] >= 0
+        rows = places[states[kept]] * mdp.shape[1] + mdp.action_indices(
+            own.action_array[slots[kept]], "The policy's action"
+        )
+        return Mix(np.sort(rows), mix.shares[kept][np.argsort(rows)])
+
+    def _by_stage(self, policy: Any) -> list[Any]:
+        """The rule of each stage, or nothing if one rule serves them all."""
+        mdp = self._mdp
+        if callable(policy):
+            if "t" not in inspect.signature(policy).parameters:
+                return []
+            if mdp.horizon is None:
+                raise ModelError("The policy takes t, but the model has no stages. Give it horizon=.")
+            return [lambda state, t=t: policy(state, t=t) for t in range(mdp.horizon)]
+        if not isinstance(policy, PerStage | Mapping):
+            shape = as_array(policy, "policy").shape
+            if shape != mdp.shape and shape[:2] == (mdp.horizon, mdp.shape[0]):
+                return list(policy)
+        if isinstance(policy, PerStage) and len(policy) != mdp.horizon:
+            raise ModelError(
+                f"The policy has {len(policy)} stages, but horizon={mdp.horizon}. Make them equal."
+            )
+        return list(policy) if isinstance(policy, PerStage) else []
+
+    def _read(self, rule: Any) -> Mix:
+        mdp, states = self._mdp, self._mdp.labels.states
+        if hasattr(rule, "to_dict") and rule.ndim == 1 and set(rule.index) == set(states):
+            rule = rule.to_dict()
+        if isinstance(rule, Mapping):
+            if absent := [state for state in states if state not in rule]:
+                raise ModelError(
+                    f"The policy has no action for state {absent[0]!r}. Give one for every state."
+                )
+            rule = rule.__getitem__
+        if callable(rule):
+            rule = [self._choice(rule, state) for state in states]
+        array = as_array(rule, "policy")
+        if array.shape == (len(states),):
+            return Mix.pure(
+                np.arange(len(states)) * mdp.shape[1] + mdp.action_indices(array, "The policy's action")
+            )
+        if array.shape != mdp.shape:
+            raise ModelError(
+                f"The policy has shape {array.shape}. Give an action for each of {len(states)} states, or "
+                f"probabilities of shape {mdp.shape}."
+            )
+        table = finite_floats(array, "The policy")
+        totals = table.sum(axis=1)
+        if (bad := (table < 0).any(axis=1) | (np.abs(totals - 1) > 1e-6 * mdp.shape[1])).any():
+            raise ModelError(
+                f"The policy's probabilities at state {states[bad.argmax()]!r} are {table[bad.argmax()]}. "
+                "They must be non-negative and sum to 1."
+            )
+        rows = np.flatnonzero(table)
+        return Mix(rows, (table / totals[:, None]).ravel()[rows])
+
+    def _choice(self, rule: Any, state: Any) -> Floats:
+        """One state's action, dict of probabilities or list of them, as probabilities."""
+        try:
+            choice = rule(state)
+        except Exception as error:
+            raise ModelError(
+                f"The policy raised {error!r} at state {state!r}. It must work at every state."
+            ) from error
+        if isinstance(choice, list | np.ndarray) and np.ndim(choice) == 1:
+            return finite_floats(choice, f"The policy at state {state!r}")
+        odds = choice if isinstance(choice, Mapping) else {choice: 1.0}
+        shares = np.zeros(self._mdp.shape[1])
+        what = f"The policy's action at state {state!r}"
+        shares[self._mdp.action_indices(label_array(list(odds)), what)] = finite_floats(
+            list(odds.values()), what
+        )
+        return shares

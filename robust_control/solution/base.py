@@ -1,0 +1,133 @@
+"""What every solution offers."""
+
+import os
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from robust_control.arrays import Floats
+from robust_control.bellman.criteria import Values
+from robust_control.models.data import Empirical
+from robust_control.radii import Guarantee, Radii
+from robust_control.stages.base import Scheme
+
+if TYPE_CHECKING:
+    import xarray
+
+
+class Solution(ABC):
+    """The values and policy of a solved model, in the user's own sign.
+
+    States are given by name or position, as single values or arrays that broadcast. `t` is the stage; it
+    wraps in a periodic model.
+
+    Attributes:
+        ball: The ball as it was given, or None.
+    """
+
+    def __init__(self, scheme: Scheme, values: Values, radii: Radii) -> None:
+        self.scheme, self.values, self.radii = scheme, values, radii
+        self.ball, self.criterion = radii.ball, scheme.criterion
+
+    @property
+    @abstractmethod
+    def model(self) -> Any:
+        """The model, with its functions as they stood when it was solved."""
+
+    @abstractmethod
+    def value(self, /, *state: Any, t: int = 0, **named: Any) -> Any:
+        """The worst-case cost or reward from a state on. Under the average criterion, the relative value."""
+
+    @abstractmethod
+    def policy(self, /, *state: Any, t: int = 0, **named: Any) -> Any:
+        """The best action at a state, or a dict of them if the problem has several. It is always feasible."""
+
+    @abstractmethod
+    def worst_case(self, /, *state: Any, t: int = 0, **named: Any) -> Empirical:
+        """Nature's law at one state: of the disturbance or, in a tabular model, of the next state."""
+
+    @abstractmethod
+    def to_xarray(self) -> "xarray.Dataset":
+        """`value` and each action, over the named states and, if the model has stages, `t`."""
+
+    @property
+    def grid(self) -> dict[str, Floats]:
+        """The nodes used for each `Interval`. Passing this as `grid=` repeats them."""
+        return {}
+
+    @cached_property
+    def objective(self) -> float:
+        """The value averaged over `initial`. Under the average criterion, the average per stage."""
+        if self.values.gain is not None:
+            return self.criterion.sign * self.values.gain
+        mean = float((self.scheme.initial_weights() * self.values.relative[0]).sum())
+        return self.criterion.sign * (mean + self.values.levels[0])
+
+    @property
+    def error_bound(self) -> float:
+        """A bound on the distance of every node's value from the exact one of the discretised problem.
+
+        Under the average criterion, it bounds the error of `objective`.
+        """
+        return self.values.error_bound
+
+    @property
+    def radius(self) -> Any:
+        """The radius used: a number, or an array if it differs between stages, groups or pairs."""
+        return self.radii.shown
+
+    @property
+    def guarantee(self) -> Guarantee | None:
+        """The statistical statement that holds, if the ball was given a `confidence`."""
+        return self.radii.guarantee
+
+    @property
+    def optimistic(self) -> bool:
+        return self.scheme.ambiguity.optimistic
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the solution as netCDF, for `rc.load`. An interrupted save leaves an older file whole."""
+        from robust_control.storage import save
+
+        save(self, path)
+
+    def node_values(self, t: int) -> Floats:
+        """The value at every node."""
+        return self.criterion.sign * (self.values.relative[t] + self.values.levels[t])
+
+    def future(self, t: int) -> Floats:
+        """The discounted cost of the stage after `t`, up to a constant."""
+        return self.criterion.discount * self.values.relative[(t + 1) % len(self.values.relative)]
+
+    def _dataset(self, variables: dict[str, tuple[Any, Any]], coords: dict[str, Any]) -> "xarray.Dataset":
+        """Each variable has `t` as its first axis, which is dropped if the model has no stages."""
+        import xarray
+
+        dataset = xarray.Dataset(
+            {name: (("t", *dims), np.asarray(array)) for name, (dims, array) in variables.items()},
+            coords | {"t": np.arange(self.criterion.stages)},
+            {"objective": self.objective, "error_bound": self.error_bound, "ball": repr(self.ball)},
+        )
+        return dataset if self.criterion.timed else dataset.isel(t=0, drop=True)
+
+    @abstractmethod
+    def _size(self) -> str: ...
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        ball = "none" if self.ball is None else repr(self.ball) + ", optimistic" * self.optimistic
+        if self.ball is not None and (callable(self.ball.radius) or self.ball.radius is None):
+            low, high = np.min(self.radius), np.max(self.radius)
+            ball += f", radius {low:.4g}" + (f" to {high:.4g}" if high > low else "")
+        lines = {
+            "objective": f"{self.objective:.8g} ({self.criterion})",
+            "error bound": f"{self.error_bound:.1e}",
+            "ball": ball,
+            "size": self._size(),
+            "guarantee": self.guarantee and self.guarantee.summary,
+        }
+        return "Solution\n" + "\n".join(f"  {name:<12} {text}" for name, text in lines.items() if text)

@@ -1,0 +1,319 @@
+"""The one door through which a user's function is called: compiled, on arrays, or point by point.
+
+Plain calls define what the function means. A faster way is used only while it agrees with them.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from itertools import repeat
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from robust_control.arrays import Array, Floats, Ints, cuts, offsets, ranges
+from robust_control.errors import ModelError
+from robust_control.models.problem import Function, Problem
+from robust_control.models.spaces import Space, describe
+from robust_control.models.values import is_number, plain
+from robust_control.stages.compiling import Argument, compile_loop
+from robust_control.stages.snapshot import instructions
+
+WORTH_SPEEDING = 50_000  # calls
+_ARRAY_BLOCK = 2**14
+_PROBES = 48
+_NOTHING = np.empty((0, 0))
+_SPREAD = np.random.default_rng(0).random((2, _PROBES))
+_EFFORTS = {"compiled": 1.0, "array": 4.0, "plain": 700.0}  # nanoseconds for a call
+
+
+class Calls(NamedTuple):
+    """Each of `rows`, at the `size` disturbance points from its `start`."""
+
+    states: Floats  # (S, dx)
+    actions: Floats  # (S * slots, da)
+    slots: int
+    rows: Ints
+    points: Floats  # (dξ, M)
+    start: Ints
+    size: Ints
+    t: int
+
+    @classmethod
+    def of_rows(cls, states: Floats, actions: Floats, slots: int, rows: Ints, t: int) -> "Calls":
+        return cls(states, actions, slots, rows, _NOTHING, np.zeros_like(rows), np.ones_like(rows), t)
+
+    @classmethod
+    def of_states(cls, states: Floats, t: int) -> "Calls":
+        return cls.of_rows(np.ascontiguousarray(states), _NOTHING, 1, np.arange(len(states)), t)
+
+    @classmethod
+    def of_points(cls, states: Floats, actions: Floats, points: Floats, t: int) -> "Calls":
+        """One call for each state, with its own action and disturbance."""
+        rows = np.arange(len(states))
+        states, actions, points = map(np.ascontiguousarray, (states, actions, points.T))
+        return cls(states, actions, 1, rows, points, rows, np.ones_like(rows), t)
+
+    def part(self, low: int, high: int) -> "Calls":
+        return self._replace(rows=self.rows[low:high], start=self.start[low:high], size=self.size[low:high])
+
+    def entries(self, places: Ints) -> "Calls":
+        """The single calls at these places of the output."""
+        bounds = offsets(self.size)
+        which = np.searchsorted(bounds, places, side="right") - 1
+        start = self.start[which] + places - bounds[which]
+        return self._replace(rows=self.rows[which], start=start, size=np.ones_like(start))
+
+    def probe(self) -> "Calls":
+        """A few of the calls, spread out, with the corners."""
+        which = (_SPREAD[0] * len(self.rows)).astype(np.int64)
+        state = self.rows[[0, -1]] // self.slots
+        inner = np.searchsorted(self.rows, [(state[0] + 1) * self.slots, state[1] * self.slots])
+        which[:8] = np.repeat([0, inner[0] - 1, inner[1], len(self.rows) - 1], 2)
+        point = (_SPREAD[1] * self.size[which]).astype(np.int64)
+        point[:8:2], point[1:8:2] = 0, self.size[which[1:8:2]] - 1
+        return self._replace(rows=self.rows[which], start=self.start[which] + point, size=np.ones_like(point))
+
+
+class UserFunction:
+    """One function of a problem. It returns one number, or one member of each of `results`."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        role: str,
+        function: Function,
+        variables: list[str],
+        results: dict[str, Space] | None = None,
+    ) -> None:
+        self.role, self._problem, self._function, self._results = role, problem, function, results
+        self.count = len(results) if results else 1
+        self._spaces = {
+            "state": problem.states,
+            "action": problem.actions,
+            "disturbance": problem.disturbances,
+        }
+        known = {
+            name: Argument(name, source, place, space.kind)
+            for source, spaces in self._spaces.items()
+            for place, (name, space) in enumerate(spaces.items())
+        }
+        known |= {name: Argument(name, "parameter") for name in problem.parameters} | {
+            "t": Argument("t", "t")
+        }
+        self._arguments = tuple(known[name] for name in problem.arguments(function, variables, role))
+        self._parameters = {
+            a.name: problem.parameters[a.name] for a in self._arguments if a.source == "parameter"
+        }
+        self.sources = {argument.source for argument in self._arguments}
+        self._shown = [source for source, spaces in self._spaces.items() if set(spaces) <= set(variables)]
+        # `~` means "not" only on NumPy's booleans.
+        code = getattr(function, "__code__", None)
+        self._numpy_scalars = code is not None and ("UNARY_INVERT", None) in instructions(code)
+        self._returns_sequence = False
+        self.way = "plain"
+        self._run: Callable[[Calls, Floats], None] = self._plainly
+        self._untried = ["compiled", "array"]
+
+    @property
+    def effort(self) -> float:
+        return _EFFORTS[self.way]
+
+    def prepare(self, calls: Calls, work: float, recheck: bool = True) -> None:
+        """Choose the fastest way that agrees with plain calls on a sample of `calls`."""
+        settled = not self._untried or work < WORTH_SPEEDING if self.way == "plain" else not recheck
+        if settled or not len(calls.rows):
+            return
+        probe = calls.probe()
+        expected = self._answers(self._plainly, probe)
+        if self.way == "plain" and not np.array_equal(expected, self._answers(self._plainly, probe), True):
+            raise ModelError(
+                f"{self.role} gives different results for the same arguments. Make it deterministic, and "
+                "declare what is random as a disturbance."
+            )
+        if self.way != "plain" and self._agrees(self._run, probe, expected):
+            return
+        self.way, self._run = "plain", self._plainly
+        while self._untried and self.way == "plain":
+            way = self._untried.pop(0)
+            run = self._compiled() if way == "compiled" else self._on_arrays
+            if run is not None and self._agrees(run, probe, expected):
+                self.way, self._run = way, run
+
+    def __call__(self, calls: Calls, out: Floats) -> None:
+        """Fill `out[result, call]`."""
+        if (run := self._run) != self._plainly:
+            try:
+                return run(calls, out)
+            except Exception:  # plain calls will find the place, or succeed
+                pass
+        self._plainly(calls, out)
+        self.way, self._run = "plain", self._plainly
+
+    def evaluate(self, calls: Calls, work: float = 0, recheck: bool = True) -> Floats:
+        """The results `(count, calls)`, which must be finite."""
+        self.prepare(calls, max(work, len(calls.rows)), recheck)
+        out = self._answers(self, calls)
+        if not np.isfinite(out).all():
+            self.reject(calls, out, ~np.isfinite(out).all(axis=0))
+        return out
+
+    def answers(self, calls: Calls) -> Floats:
+        """The results `(count, calls)` of plain calls, finite or not."""
+        return self._answers(self._plainly, calls) if len(calls.rows) else np.empty((self.count, 0))
+
+    def reject(self, calls: Calls, out: Floats, faulty: Array) -> NoReturn:
+        """Raise for the first faulty result."""
+        place = int(faulty.argmax())
+        call = calls.entries(np.array([place]))
+        self._answers(self._plainly, call)
+        result = out[0, place] if self.count == 1 else tuple(out[:, place].tolist())
+        raise ModelError(
+            f"{self.role} is {result} at {self.place(call)}. It must be finite: look for a division by zero "
+            "or a gap in an array, and use feasible= to rule actions out."
+        )
+
+    def place(self, call: Calls, index: int = 0) -> str:
+        """One call's arguments as text."""
+        row = call.rows[index]
+        parts = [describe(self._problem.states, call.states[row // call.slots])]
+        if "action" in self._shown:
+            parts.append(describe(self._problem.actions, call.actions[row]))
+        if "disturbance" in self._shown:
+            parts.append(describe(self._problem.disturbances, call.points[:, call.start[index]]))
+        return ", ".join(parts + [f"t={call.t}"] * ("t" in self.sources))
+
+    def _answers(self, run: Callable[[Calls, Floats], None], calls: Calls) -> Floats:
+        out = np.empty((self.count, int(calls.size.sum())))
+        run(calls, out)
+        return out
+
+    def _agrees(self, run: Callable[[Calls, Floats], None], probe: Calls, expected: Floats) -> bool:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                return _close(self._answers(run, probe), expected)
+        except Exception:
+            return False
+
+    def _compiled(self) -> Callable[[Calls, Floats], None] | None:
+        if any(space.kind is object for space in (self._results or {}).values()):
+            return None
+        try:
+            loop = compile_loop(
+                self._function, self._arguments, self._parameters, self.count, self._returns_sequence
+            )
+        except Exception:
+            return None
+        return lambda calls, out: loop(*calls, out)
+
+    def _blocks(self, calls: Calls, out: Floats) -> Iterator[tuple[Calls, dict[str, Array], Floats]]:
+        """Cache-sized parts of the calls, each with its variables as arrays and its part of the output."""
+        done = 0
+        for low, high in cuts(calls.size, _ARRAY_BLOCK):
+            part, columns = calls.part(low, high), {}
+            for name, source, place, _ in self._arguments:
+                if source == "state":
+                    codes = np.repeat(part.states[part.rows // part.slots, place], part.size)
+                elif source == "action":
+                    codes = np.repeat(part.actions[part.rows, place], part.size)
+                elif source == "disturbance":
+                    codes = part.points[place].take(ranges(part.start, part.size))
+                else:
+                    continue
+                columns[name] = self._spaces[source][name].decode(codes)
+            length = int(part.size.sum())
+            yield part, columns, out[:, done : done + length]
+            done += length
+
+    def _constants(self, calls: Calls) -> dict[str, Any]:
+        return self._parameters | ({"t": calls.t} if "t" in self.sources else {})
+
+    def _on_arrays(self, calls: Calls, out: Floats) -> None:
+        for part, columns, target in self._blocks(calls, out):
+            with np.errstate(all="ignore"):
+                results = self._function(**columns, **self._constants(calls))
+            results = results if self._returns_sequence else [results]
+            for row, result, space in zip(target, results, self._result_spaces(), strict=True):
+                row[:] = (
+                    result if space is None or space.kind is not object else space.to_codes(result, self.role)
+                )
+        # A reduction such as np.max([a, b]) mixes the entries of a block without any error.
+        if out.shape[1] > _PROBES:
+            places = (_SPREAD[0, :4] * target.shape[1]).astype(np.int64)
+            if not _close(target[:, places], self._answers(self._plainly, part.entries(places))):
+                raise ArithmeticError
+
+    def _result_spaces(self) -> list[Any]:
+        return list(self._results.values()) if self._results else [None]
+
+    def _plainly(self, calls: Calls, out: Floats) -> None:
+        for part, columns, target in self._blocks(calls, out):
+            function, constants, names = self._function, self._constants(calls), list(columns)
+            lists = [list(c) if self._numpy_scalars else c.tolist() for c in columns.values()]
+            results: list[Any] = []
+            try:
+                with np.errstate(all="ignore"):
+                    for values in zip(*lists, strict=True) if lists else repeat((), target.shape[1]):
+                        results.append(function(**dict(zip(names, values, strict=False)), **constants))
+            except Exception as error:
+                if isinstance(error, AttributeError | TypeError) and not self._numpy_scalars:
+                    self._numpy_scalars = True  # array-style code may call methods such as .clip
+                    return self._plainly(calls, out)
+                where = self.place(part.entries(np.array([len(results)])))
+                advice = "Make the array cover every index, or shorten the horizon."
+                raise ModelError(
+                    f"{self.role} raised {type(error).__name__} ({error}) at {where}. "
+                    + (advice if isinstance(error, IndexError) else "It must work at every such point.")
+                ) from error
+            target[:] = self._codes(results, part).T
+
+    def _codes(self, results: list[Any], calls: Calls) -> Floats:
+        """Plain results as `(calls, count)`."""
+        labelled = any(space is not None and space.kind is object for space in self._result_spaces())
+        try:
+            array = np.array(results)
+        except ValueError:
+            array = np.empty(0, dtype=object)
+        if array.dtype.kind in "biuf" and array.size == len(results) * self.count and not labelled:
+            self._returns_sequence = array.ndim > 1
+            return array.reshape(len(results), self.count).astype(np.float64)
+        return np.array([self._code(result, calls, index) for index, result in enumerate(results)])
+
+    def _code(self, result: Any, calls: Calls, index: int) -> list[float]:
+        if isinstance(result, dict) and self._results and set(result) == set(self._results):
+            result = [result[name] for name in self._results]
+        self._returns_sequence = isinstance(result, tuple | list) or np.ndim(result) > 0
+        values = list(map(plain, result if self._returns_sequence else [result]))
+        codes = [
+            float(space.values.index(value)) if space is not None and space.kind is object else float(value)
+            for value, space in zip(values, self._result_spaces(), strict=False)
+            if (value in space.values if space is not None and space.kind is object else is_number(value))
+        ]
+        if not len(codes) == len(values) == self.count:
+            wanted = (
+                "one number" if not self._results else f"one value for each of {self._results}, in that order"
+            )
+            where = self.place(calls.entries(np.array([index])))
+            raise ModelError(f"{self.role} returned {result!r:.80} at {where}. It must return {wanted}.")
+        return codes
+
+
+def _close(found: Floats, expected: Floats) -> bool:
+    with np.errstate(invalid="ignore"):
+        size = np.where(np.isfinite(expected), np.abs(expected), 0)
+        near = np.abs(found - expected) <= 1e-11 * size + 1e-13 * size.mean(axis=1, keepdims=True)
+    return bool((near | (found == expected) | (np.isnan(found) & np.isnan(expected))).all())
+
+
+class Functions:
+    """All of a problem's functions."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.by_role = {
+            role: UserFunction(problem, role, *given, dict(problem.states) if role == "dynamics" else None)
+            for role, given in problem.functions().items()
+        }
+        self.dynamics = self.by_role["dynamics"]
+        self.payoff = self.by_role["cost" if problem.reward is None else "reward"]
+        self.terminal = self.by_role.get("terminal")
+        self.feasible = self.by_role.get("feasible")

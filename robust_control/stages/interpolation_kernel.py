@@ -1,0 +1,173 @@
+"""Multilinear interpolation on a product grid.
+
+Its weights are non-negative and sum to 1, which keeps the Bellman operator monotone and a contraction.
+`axes` has a row (low, scale, last, stride, rule, first node) for each state variable, and `blended` a pair
+(variable, stride) for each one that is interpolated.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba.extending import overload
+
+from robust_control.arrays import Bools, Columns, Floats, Ints
+from robust_control.runtime.jit import OPTIONS, helper, kernel, summing_helper
+
+BLEND, PICK, UNEVEN = 0, 1, 2  # UNEVEN is added to either of the others
+TILE = 1024  # outcomes; a tile stays in the first-level cache between passes
+
+index = np.uint64
+
+
+@helper
+def _straighten(values: Floats, nodes: Floats) -> None:
+    """Replace each value by its position among uneven nodes, extending the end cells."""
+    for k in range(len(values)):
+        cell, left = index(0), index(len(nodes) - 1)
+        while left > index(1):
+            half = left >> index(1)
+            cell += half if nodes[cell + half] <= values[k] else index(0)
+            left -= half
+        values[k] = cell + (values[k] - nodes[cell]) / (nodes[cell + index(1)] - nodes[cell])
+
+
+@helper
+def _locate(states: Floats, first: int, count: int, axes: Floats, nodes: Floats, corner: Columns) -> None:
+    """Find the lowest corner of each state's cell, and replace its coordinates by fractions of the cell."""
+    for k in range(count):
+        corner[k] = 0
+    for axis in range(len(axes)):
+        low, scale, last, stride = axes[axis, 0], axes[axis, 1], axes[axis, 2], np.uint32(axes[axis, 3])
+        rule, values = int(axes[axis, 4]), states[axis, first : first + count]
+        if rule >= UNEVEN:
+            _straighten(values, nodes[int(axes[axis, 5]) : int(axes[axis, 5] + last) + 1])
+        nudge, top_cell = (0.5, last) if rule & PICK else (0.0, last - 1)
+        for k in range(len(values)):
+            # Written so that NaN stays in the fraction but never reaches an index.
+            position = (values[k] - low) * scale + nudge
+            position = 0.0 if position < 0 else position
+            position = last if position > last else position
+            cell = np.int32(position if position < top_cell else top_cell)
+            values[k] = position - cell
+            corner[k] += np.uint32(cell) * stride
+
+
+def _blend(future: Floats, fractions: Floats, k: int, corner: int, blended: Any) -> float:
+    raise NotImplementedError("only compiled code calls this")
+
+
+@overload(_blend, jit_options=OPTIONS | {"forceinline": True, "fastmath": {"contract"}})
+def _unroll_blend(future: Any, fractions: Any, k: Any, corner: Any, blended: Any) -> Any:
+    def at_node(future: Any, fractions: Any, k: Any, corner: Any, blended: Any) -> Any:
+        return future[corner]
+
+    def between(future: Any, fractions: Any, k: Any, corner: Any, blended: Any) -> Any:
+        axis, stride = blended[0]
+        below = _blend(future, fractions, k, corner, blended[1:])
+        above = _blend(future, fractions, k, corner + index(stride), blended[1:])
+        return below + fractions[index(axis), k] * (above - below)
+
+    return between if len(blended) else at_node
+
+
+@summing_helper
+def _dot(values: Floats, masses: Floats) -> float:
+    total = 0.0
+    for k in range(len(values)):
+        total += values[k] * masses[k]
+    return total
+
+
+@kernel
+def continue_from(
+    z: Floats, sign: float, side: float, states: Floats, future: Floats,
+    axes: Floats, nodes: Floats, blended: Any, corner: Columns,
+    size: Ints, masses: Floats, mass_start: Ints, means: Floats,
+) -> None:  # fmt: skip
+    """z ← side · (sign · z + future(states)), then each row's mean if `means` is not empty."""
+    for first in range(0, len(z), TILE):
+        count = min(TILE, len(z) - first)
+        _locate(states, first, count, axes, nodes, corner)
+        for k in range(index(count)):
+            at = index(first) + k
+            z[at] = side * (sign * z[at] + _blend(future, states, at, index(corner[k]), blended))
+    done = 0
+    for row in range(len(means)):
+        means[row] = _dot(z[done : done + size[row]], masses[mass_start[row] : mass_start[row] + size[row]])
+        done += size[row]
+
+
+@kernel
+def spread(
+    states: Floats, size: Ints, masses: Floats, mass_start: Ints, axes: Floats, nodes: Floats, blended: Ints,
+    corner: Columns, shares: Floats, steps: Columns, place: Columns,
+    bounds: Ints, columns: Columns, weights: Floats,
+) -> None:  # fmt: skip
+    """Share each row's masses among the nodes around its states, with one entry for each node.
+
+    `place` needs no clearing: an entry counts only if the column that it points to points back.
+    """
+    _locate(states, 0, states.shape[1], axes, nodes, corner)
+    steps[0] = 0
+    for level in range(len(blended)):
+        for c in range(1 << level):
+            steps[(1 << level) + c] = steps[c] + blended[level, 1]
+    done, filled, bounds[0] = index(0), index(0), 0
+    for row in range(len(size)):
+        row_start = filled
+        for k in range(index(size[row])):
+            shares[0] = masses[index(mass_start[row]) + k]
+            for level in range(len(blended)):
+                fraction, half = states[index(blended[level, 0]), done + k], index(1 << level)
+                for c in range(half):
+                    shares[half + c] = shares[c] * fraction
+                    shares[c] -= shares[half + c]
+            for c in range(len(shares)):
+                if shares[c] > 0:
+                    column = corner[done + k] + steps[c]
+                    at = index(place[column])
+                    if row_start <= at < filled and columns[at] == column:
+                        weights[at] += shares[c]
+                    else:
+                        columns[filled], weights[filled], place[column] = column, shares[c], filled
+                        filled += index(1)
+        done += index(size[row])
+        bounds[row + 1] = filled
+
+
+@kernel
+def flag_outside(
+    values: Floats, width: int, low: float, high: float, slack: float, whole: bool, flags: Bools
+) -> None:
+    """Flag each row of `width` values that has one outside [low, high], not whole if it must be, or NaN."""
+    gap = slack if whole else np.inf
+    for row in range(len(flags)):
+        inside, part = 0, values[row * width : (row + 1) * width]
+        for k in range(len(part)):
+            inside += (
+                (part[k] >= low - slack)
+                & (part[k] <= high + slack)
+                & (abs(part[k] - np.rint(part[k])) <= gap)
+            )
+        flags[row] |= inside < width
+
+
+@kernel
+def gather_atoms(
+    q: Floats, start: Ints, size: Ints, point_start: Ints, points: Floats, owners: Ints,
+    atom_start: Ints, atom_size: Ints, atom_points: Floats, masses: Floats,
+) -> None:  # fmt: skip
+    """For each of `owners`, which increase, list the points at which that row's law has mass."""
+    filled = index(0)
+    for r in range(len(owners)):
+        row = owners[r]
+        if r > 0 and row == owners[r - 1]:
+            atom_start[r], atom_size[r] = atom_start[r - 1], atom_size[r - 1]
+            continue
+        first, law = filled, q[start[row] : start[row] + size[row]]
+        for axis in range(len(points)):
+            filled, line = first, points[axis, point_start[row] : point_start[row] + size[row]]
+            for k in range(len(law)):
+                atom_points[axis, filled], masses[filled] = line[k], law[k]
+                filled += index(law[k] > 0)
+        atom_start[r], atom_size[r] = first, filled - first

@@ -1,0 +1,85 @@
+"""Whether the dynamics stay in the state space."""
+
+from typing import NoReturn
+
+import numpy as np
+
+from robust_control.arrays import Bools, Floats, Ints
+from robust_control.errors import ModelError
+from robust_control.models.problem import Problem
+from robust_control.models.spaces import Finite, describe
+from robust_control.runtime.memory import scratch
+from robust_control.runtime.workers import Workers
+from robust_control.stages.calling import Calls, UserFunction
+from robust_control.stages.interpolation_kernel import flag_outside
+
+_BLOCK = 2**17
+
+
+def misses(problem: Problem, states: Floats, width: int, beyond_ends: bool) -> Bools:
+    """For each run of `width` states `(d, n)`: whether one is NaN or between a discrete space's members.
+
+    With `beyond_ends`, lying past the ends of a space counts too.
+    """
+    flags = np.zeros(states.shape[1] // width, dtype=bool)
+    for values, space in zip(states, problem.states.values(), strict=True):
+        low, high = space.ends
+        if not beyond_ends:
+            values = np.clip(values, low, high)
+        if isinstance(space, Finite):
+            values, low, high = values - space.nearest(values), 0, 0
+        flag_outside(values, width, float(low), float(high), space.rounding, not space.continuous, flags)
+    return flags
+
+
+def check_next_states(problem: Problem, dynamics: UserFunction, calls: Calls, states: Floats) -> None:
+    """Raise for the first next state that is not in the space and that `outside=` does not excuse."""
+    if (missed := misses(problem, states, 1, problem.outside != "clip")).any():
+        _reject(problem, dynamics, calls, states, missed)
+
+
+def _reject(
+    problem: Problem, dynamics: UserFunction, calls: Calls, states: Floats, missed: Bools
+) -> NoReturn:
+    place = int(missed.argmax())
+    state = states[:, place : place + 1].copy()
+    if np.isnan(state).any():
+        dynamics.reject(calls, states, missed)
+    remedy = (
+        "Widen the state space, restrict the action, or pass outside='clip' to project back or "
+        "outside='forbid' to rule such actions out."
+    )
+    if problem.outside == "forbid":
+        remedy = "With outside='forbid', a policy must avoid actions that can leave."
+    if misses(problem, state, 1, False)[0]:
+        remedy = "Return a member: round the result, or make the variables that feed it discrete too."
+    target = ", ".join(
+        describe({name: space}, code) if space.kind is object else f"{name}={code[0]:.10g}"
+        for (name, space), code in zip(problem.states.items(), state, strict=True)
+    )
+    raise ModelError(
+        f"dynamics leaves the state space {dict(problem.states)}: from "
+        f"{dynamics.place(calls.entries(np.array([place])))} it gives {target}. {remedy}"
+    )
+
+
+def leaving_rows(
+    problem: Problem, dynamics: UserFunction, calls: Calls, forbid: bool, workers: Workers
+) -> Ints:
+    """With `forbid`, the rows that can leave the space. Otherwise any such row is an error."""
+    width, dimension = int(calls.size[0]), len(problem.states)
+    step = max(1, _BLOCK // width)
+
+    def check(first: int) -> Ints:
+        part = calls.part(first, first + step)
+        states = scratch("next", dimension * width * len(part.rows)).reshape(dimension, -1)
+        dynamics(part, states)
+        leaving = misses(problem, states, width, problem.outside != "clip")
+        if leaving.any():
+            if not forbid:
+                check_next_states(problem, dynamics, part, states)
+            if (missed := misses(problem, states, 1, False)).any():
+                _reject(problem, dynamics, part, states, missed)
+        return part.rows[leaving]
+
+    return np.concatenate(workers.map(check, range(0, len(calls.rows), step), dynamics.way != "plain"))

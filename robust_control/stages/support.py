@@ -1,0 +1,117 @@
+"""The points to which nature may move the disturbance.
+
+They are the samples, nodes that span the space, and points at the radius's own scale around each sample.
+Without the last, a radius that is small against the nodes' spacing would lose its effect.
+"""
+
+from collections.abc import Sequence
+from itertools import product as combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from robust_control.arrays import EPSILON, Floats, Ints, distinct_rows, offsets, product
+from robust_control.balls.base import Ball
+from robust_control.balls.batch import Layouts
+from robust_control.models.laws import Law
+from robust_control.models.spaces import Spaces
+
+# Lengths of the added moves, in radii. On a line they cost about 1% of the premium at order 2.
+_LINE_RUNGS = np.array([0.35, 0.65, 1.35, 1.8, 2.5, 3.6, 5.5, 8.5, 13.0])
+_SPACE_RUNGS = np.array([0.5, 1.55, 2.5, 4.5])
+_PLANE_DIRECTIONS = 16
+_NODES_SUFFICE = 3.5  # spacings: moves longer than this are matched well by the nodes
+
+
+class Support:
+    """The points of several laws, end to end."""
+
+    def __init__(
+        self, laws: Sequence[Law], radii: Sequence[float], ball: Ball, spaces: Spaces, axes: list[Floats]
+    ):
+        parts = [_points(law, radius, ball, spaces, axes) for law, radius in zip(laws, radii, strict=True)]
+        self.points, self.weights, owners = (np.concatenate(column) for column in zip(*parts, strict=True))
+        self.columns = np.ascontiguousarray(self.points.T)
+        self.size = np.array([len(part.weights) for part in parts])
+        bounds = offsets(self.size)
+        self.start, self.radii = bounds[:-1], np.array(radii, dtype=np.float64)
+        self.targets = np.arange(len(self.weights), dtype=np.uint32)
+        layouts = Layouts(self.points, bounds, self.weights > 0, owners)
+        self.geometry = ball.prepare(layouts, max(radii), tuple(spaces))
+
+
+class _Points(NamedTuple):
+    points: Floats
+    weights: Floats
+    owners: Ints
+
+
+def _points(law: Law, radius: float, ball: Ball, spaces: Spaces, axes: list[Floats]) -> _Points:
+    if ball.reach == "observed":
+        return _Points(law.points, law.weights, np.full(len(law.weights), -1))
+    common = product(axes)
+    laddered = ball.order > 1 and 0 < radius < np.inf and any(space.continuous for space in spaces.values())
+    if laddered and len(axes) == 1:
+        step = radius * float(ball.unit_steps(np.ones((1, 1)), tuple(spaces))[0, 0])
+        common = np.concatenate([common, _line_ladder(law, step, ball.order, axes[0])[:, None]])
+    points, places = distinct_rows(_unify(np.concatenate([law.points, common]), len(law.points)))
+    weights = np.bincount(places[: len(law.points)], law.weights, len(points)).astype(np.float64)
+    owners = np.full(len(points), -1)
+    if laddered and len(axes) > 1:
+        sources = np.flatnonzero(weights)
+        moves = _space_ladder(law, radius, ball, spaces, axes)
+        ends = np.array([space.ends for space in spaces.values()]).T
+        added = np.clip(points[sources, None] + moves, *ends).reshape(-1, len(axes))
+        points, weights = np.concatenate([points, added]), np.append(weights, np.zeros(len(added)))
+        owners = np.append(owners, np.repeat(sources, len(moves)))
+    return _Points(points, weights, owners)
+
+
+def _unify(points: Floats, samples: int) -> Floats:
+    """Make coordinates that differ only by rounding equal, keeping a sample's where there is one."""
+    for column in points.T:
+        order = np.argsort(column)
+        ordered = column[order]
+        fresh = np.append(True, np.diff(ordered) > 4 * EPSILON * np.abs(ordered).max())
+        cluster = np.empty(len(column), dtype=np.int64)
+        cluster[order] = np.cumsum(fresh) - 1
+        chosen = ordered[fresh]
+        chosen[cluster[:samples]] = column[:samples]
+        column[:] = chosen[cluster]
+    return points
+
+
+def _rungs(table: Floats, law: Law, order: float, radius_in_spacings: float) -> Floats:
+    """The rungs that a sample can afford and that the nodes do not already offer."""
+    if order == np.inf:
+        return table[:0]
+    affordable = table < 1.5 * law.weights.min() ** (-1 / order)
+    return table[affordable & (table * radius_in_spacings < _NODES_SUFFICE)]
+
+
+def _line_ladder(law: Law, step: float, order: float, nodes: Floats) -> Floats:
+    samples, spacing = law.points, float(np.diff(nodes).max(initial=0.0))
+    ladder = [(samples + [-step, step]).ravel()]  # noqa: RUF005
+    if spacing > 0 and len(rungs := _rungs(_LINE_RUNGS, law, order, step / spacing)):
+        # On a common lattice that includes the nodes, close samples share their rungs.
+        pitch = spacing / 2.0 ** max(np.ceil(np.log2(3.5 * spacing / step)), 0)
+        lattice = np.rint((samples + step * np.append(-rungs, rungs) - nodes[0]) / pitch)
+        ladder.append(nodes[0] + pitch * np.unique(lattice))
+    return np.clip(np.concatenate(ladder), nodes[0], nodes[-1])
+
+
+def _space_ladder(law: Law, radius: float, ball: Ball, spaces: Spaces, axes: list[Floats]) -> Floats:
+    free = np.flatnonzero([space.continuous for space in spaces.values()])
+    if len(free) == 2:
+        angles = np.arange(_PLANE_DIRECTIONS) * (2 * np.pi / _PLANE_DIRECTIONS)
+        fan = np.round(np.stack([np.cos(angles), np.sin(angles)], axis=1), 15)
+    else:
+        signs = np.array(list(combinations((-1.0, 0.0, 1.0), repeat=len(free))))
+        moved = np.count_nonzero(signs, axis=1)
+        fan = signs[(moved > 0) if len(free) <= 4 else (moved == 1) | (moved == len(free))]
+    directions = np.zeros((len(fan), len(axes)))
+    directions[:, free] = fan
+    steps = radius * ball.unit_steps(directions, tuple(spaces))
+    spacings = np.array([np.diff(axes[k]).max(initial=0.0) or np.inf for k in free])
+    rungs = _rungs(_SPACE_RUNGS, law, ball.order, (np.abs(steps[:, free]).max(axis=0) / spacings).min())
+    return (np.append(1.0, rungs)[:, None, None] * steps).reshape(-1, len(axes))

@@ -1,0 +1,161 @@
+"""A `TabularMDP` as stages."""
+
+from typing import Any, NoReturn, Protocol
+
+import numpy as np
+
+from robust_control.arrays import Columns, Floats, Ints, offsets
+from robust_control.balls.ambiguity import Ambiguity
+from robust_control.balls.batch import Batch, Layouts
+from robust_control.errors import ModelError
+from robust_control.models.tabular import TabularMDP
+from robust_control.runtime.memory import require_memory, scratch
+from robust_control.runtime.workers import Workers
+from robust_control.stages import tabular_kernel as kernel
+from robust_control.stages.base import Atoms, Links, Mix, Outcomes, Scheme, Stage
+
+MOST_STATES_IN_REACH = 50_000  # when every row can move mass to every state, a sweep costs their square
+_NO_COLUMNS = np.empty(0, np.uint32)
+
+
+class TabularPolicy(Protocol):
+    timed: bool
+
+    def mix(self, t: int) -> Mix: ...
+
+
+class TabularStage(Stage):
+    shares_ball = False
+    outcome_effort = 0.7
+
+    def __init__(self, mdp: TabularMDP, t: int, ambiguity: Ambiguity, fixed: Mix | None) -> None:
+        self._mdp, self._t, self.ambiguity, self.fixed = mdp, t, ambiguity, fixed
+        self.layer = layer = mdp.layer(t)
+        self.available, self.threaded = layer.available, ambiguity.ball.compiled
+        self._radius = ambiguity.radii[t % len(ambiguity.radii)]
+        self._entries = layer.successors, layer.probabilities, layer.pair_costs, layer.entry_costs
+        self._order = self._rank = _NO_COLUMNS
+        self._favourite: tuple[Floats | None, int] = None, -1
+        reach, blind = ambiguity.ball.reach, layer.totals is not None and bool(layer.unobserved.any())
+        if layer.placeholder and (reach != "observed" or blind):
+            raise ModelError(
+                f"The reward or cost depends on the next state, and {ambiguity.ball} can reach transitions "
+                f"of probability 0, as at {layer.placeholder}, where it may be a placeholder. Pass "
+                "support='nominal' to stay off them, or support='all' if those entries are real."
+            )
+        self._extra = int(layer.open_support and (reach != "observed" or blind))
+        self.widths = layer.widths + self._extra
+        self.geometry = ambiguity.ball.prepare(self._layouts(), float(np.max(self._radius)), ())
+
+    def _layouts(self) -> Layouts:
+        """The coordinates of the outcomes. This also settles their order within each row."""
+        layer, ball, count = self.layer, self.ambiguity.ball, self._mdp.shape[0]
+        if ball.compiled and not ball.needs_positions:
+            return Layouts.single(np.empty((0, 1)), np.empty(0, dtype=bool))
+        positions = self._mdp.positions_for(ball) if ball.needs_positions else self._mdp.positions
+        positions = np.arange(count, dtype=np.float64)[:, None] if positions is None else positions
+        order = np.lexsort(positions.T[::-1])
+        rank = np.argsort(order).astype(np.uint32)
+        if self._extra or len(layer.successors) == count * layer.available.sum():
+            if count > MOST_STATES_IN_REACH:
+                raise ModelError(
+                    f"The problem is too large: {ball} may move mass from any of {count:,} states to any "
+                    f"other, and the limit is {MOST_STATES_IN_REACH:,}. Give support='nominal' or a mask."
+                )
+            self._order, self._rank, self.widths = order.astype(np.uint32), rank, np.full(count, count)
+            return Layouts.single(positions[order], np.ones(count, dtype=bool))
+        if (order[1:] < order[:-1]).any():
+            moved = np.argsort(layer.rows * count + rank[layer.successors])
+            costs = layer.entry_costs[moved] if len(layer.entry_costs) else layer.entry_costs
+            self._entries = layer.successors[moved], layer.probabilities[moved], layer.pair_costs, costs
+        sources = self._entries[1] > 0
+        if layer.totals is not None:
+            sources |= layer.unobserved[layer.rows]
+        return Layouts(positions.take(self._entries[0], axis=0), layer.bounds, sources)
+
+    def _favourite_of(self, future: Floats) -> int:
+        known, state = self._favourite
+        if self._extra and known is not future:
+            state = int(future.argmin() if self.ambiguity.optimistic else future.argmax())
+            self._favourite = future, state
+        return state
+
+    def radii(self, rows: Ints) -> Floats:
+        return (
+            self._radius[rows] if isinstance(self._radius, np.ndarray) else np.full(len(rows), self._radius)
+        )
+
+    def outcomes(self, rows: Ints, future: Floats) -> Outcomes:
+        layer = self.layer
+        if len(self._order):
+            size, point_start = np.full(len(rows), len(future)), np.zeros_like(rows)
+        else:
+            size, point_start = layer.sizes[rows] + self._extra, layer.bounds[rows]
+        bounds = offsets(size)
+        total, start = bounds[-1], bounds[:-1]
+        z, weights, targets = scratch("z", total), scratch("p", total), scratch("targets", total, np.uint32)
+        kernel.outcomes(
+            rows, layer.bounds, *self._entries, layer.unobserved, future, self.ambiguity.side,
+            self._favourite_of(future), self._order, self._rank, bounds, z, weights, targets,
+        )  # fmt: skip
+        return Outcomes(Batch(z, start, size, weights, start, point_start), targets, self.radii(rows))
+
+    def expect(self, rows: Ints, future: Floats, *laws: Any) -> Floats:
+        layer, means = self.layer, np.empty(len(rows))
+        kernel.expect(
+            rows, layer.bounds, layer.successors, layer.probabilities, layer.mean_costs, layer.entry_costs,
+            layer.unobserved, future, self._favourite_of(future), means,
+        )  # fmt: skip
+        return means
+
+    def links(self, rows: Ints, atoms: Atoms) -> Links:
+        bounds = offsets(atoms.size)
+        links = Links(bounds, np.empty(bounds[-1], np.uint32), np.empty(bounds[-1]))
+        kernel.close_up(*atoms, *links)
+        return links
+
+    def observations(self, rows: Ints, targets: Columns) -> tuple[Ints, Floats, int]:
+        estimates = self._mdp.estimates
+        which, firsts = (
+            self._t % len(estimates),
+            offsets(np.array([len(each.successors) for each in estimates])),
+        )
+        source, totals = estimates[which], self.layer.totals
+        assert totals is not None
+        entries = source.keys.searchsorted(rows * len(self.available) + targets).clip(
+            max=len(source.keys) - 1
+        )
+        return firsts[which] + entries, np.where(totals > 0, totals, np.inf)[rows], int(firsts[-1])
+
+    def explain(self, row: int, future: Floats) -> NoReturn:
+        raise ModelError(f"The value overflows at {self._mdp.labels.pair(row)}. Use larger units of cost.")
+
+
+class TabularScheme(Scheme):
+    def __init__(self, mdp: TabularMDP, ambiguity: Ambiguity, policy: TabularPolicy | None = None) -> None:
+        self.mdp, self.ambiguity, self.policy = mdp, ambiguity, policy
+        self.criterion, self.count = mdp.criterion, mdp.shape[0]
+        self.timed = max(len(mdp.layers), len(ambiguity.radii)) > 1 or (policy is not None and policy.timed)
+        what = f"{self.count:,} states over {self.criterion.stages:,} stages"
+        require_memory(32 * self.count * self.criterion.stages, what, "Shorten the horizon, or discount.")
+        self.release()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TabularScheme, (self.mdp, self.ambiguity, self.policy)
+
+    def release(self) -> None:
+        self._latest: tuple[int, TabularStage] | None = None
+
+    def stage(self, t: int, workers: Workers | None = None) -> TabularStage:
+        t *= self.timed
+        latest = self._latest
+        if latest is None or latest[0] != t:
+            fixed = None if self.policy is None else self.policy.mix(t)
+            latest = self._latest = t, TabularStage(self.mdp, t, self.ambiguity, fixed)
+        return latest[1]
+
+    def terminal(self) -> Floats:
+        return self.mdp.terminal_costs
+
+    def initial_weights(self) -> Floats:
+        return self.mdp.initial_weights

@@ -1,0 +1,85 @@
+"""Outcomes and expectations of a tabular model's sparse rows.
+
+A row without observations has the whole simplex on its support, so all its mass goes to nature's favourite.
+`favourite` is that state among all of them, or -1 if rows are confined to their listed successors.
+"""
+
+import numpy as np
+
+from robust_control.arrays import Bools, Columns, Floats, Ints
+from robust_control.runtime.jit import kernel, summing_kernel
+
+index = np.uint64
+
+
+@kernel
+def outcomes(
+    rows: Ints, bounds: Ints, successors: Columns, probabilities: Floats, pair_costs: Floats,
+    entry_costs: Floats, unobserved: Bools, future: Floats, side: float, favourite: int,
+    order: Columns, rank: Columns, start: Ints, z: Floats, weights: Floats, targets: Columns,
+) -> None:  # fmt: skip
+    """Each row's listed successors and then the favourite or, if `order` is not empty, every state in it."""
+    for r in range(len(rows)):
+        row, at = index(rows[r]), index(start[r])
+        first, count, cost = index(bounds[row]), index(bounds[row + index(1)] - bounds[row]), pair_costs[row]
+        width = index(start[r + 1]) - at
+        if len(order):
+            for k in range(width):
+                z[at + k], weights[at + k], targets[at + k] = side * (cost + future[order[k]]), 0.0, order[k]
+            for k in range(count):
+                weights[at + rank[successors[first + k]]] = probabilities[first + k]
+            for k in range(count if len(entry_costs) else index(0)):
+                z[at + rank[successors[first + k]]] += side * entry_costs[first + k]
+        else:
+            for k in range(count):
+                state = successors[first + k]
+                z[at + k], weights[at + k], targets[at + k] = (
+                    side * (cost + future[state]),
+                    probabilities[first + k],
+                    state,
+                )
+            for k in range(count if len(entry_costs) else index(0)):
+                z[at + k] += side * entry_costs[first + k]
+            if width > count:
+                z[at + count], weights[at + count], targets[at + count] = (
+                    side * (cost + future[favourite]),
+                    0.0,
+                    favourite,
+                )
+        if unobserved[row]:
+            best = at
+            for k in range(at, at + width):
+                best = k if z[k] > z[best] else best
+            weights[best] = 1.0
+
+
+@summing_kernel
+def expect(
+    rows: Ints, bounds: Ints, successors: Columns, probabilities: Floats, mean_costs: Floats,
+    entry_costs: Floats, unobserved: Bools, future: Floats, favourite: int, means: Floats,
+) -> None:  # fmt: skip
+    for r in range(len(rows)):
+        row = index(rows[r])
+        first, last, total = index(bounds[row]), index(bounds[row + index(1)]), 0.0
+        if unobserved[row]:
+            total = future[favourite] if favourite >= 0 else -np.inf
+            for k in range(first, last):
+                total = max(total, future[successors[k]] + (entry_costs[k] if len(entry_costs) else 0.0))
+        elif last - first == index(len(future)):
+            for k in range(index(len(future))):
+                total += probabilities[first + k] * future[k]
+        else:
+            for k in range(first, last):
+                total += probabilities[k] * future[successors[k]]
+        means[r] = mean_costs[row] + total
+
+
+@kernel
+def close_up(
+    start: Ints, size: Ints, targets: Columns, masses: Floats, bounds: Ints, columns: Columns, weights: Floats
+) -> None:
+    """Copy laws end to end."""
+    for r in range(len(start)):
+        source, target = index(start[r]), index(bounds[r])
+        for k in range(index(size[r])):
+            columns[target + k], weights[target + k] = targets[source + k], masses[source + k]

@@ -1,0 +1,1 @@
+"""Choosing a radius, and what can be said about a solution."""

@@ -1,0 +1,152 @@
+"""Confidence intervals for a solution's objective."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from robust_control.arrays import Floats
+from robust_control.bellman.chain import Chain, Piece, cycle_matrix, solve_chain
+from robust_control.errors import ModelError
+from robust_control.models.values import read_rng, share
+from robust_control.radii.independence import require_samples
+from robust_control.runtime.memory import require_memory
+from robust_control.runtime.workers import Workers
+from robust_control.solution import GridSolution, Solution
+from robust_control.stages.base import Links
+from robust_control.statistics.resampling import Case
+
+_ENOUGH_FOR_QUANTILES = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class ConfidenceInterval:
+    """An asymptotic interval for the objective that the true law would give at the same radius.
+
+    Attributes:
+        low: Its lower end.
+        high: Its upper end.
+        standard_error: That of the objective, under the solution's own policy.
+        level: The intended coverage.
+        tied: Other actions came close to the best, so the interval allows for the choice among them.
+        state_errors: If asked for, the standard error of each node's value at `t=0`, shaped like the grid.
+    """
+
+    low: float
+    high: float
+    standard_error: float
+    level: float
+    tied: bool
+    state_errors: Floats | None = field(default=None, repr=False)
+
+
+def check_solution(solution: Any, caller: str) -> None:
+    if not isinstance(solution, Solution):
+        raise ModelError(f"{caller} takes the result of rc.solve or rc.evaluate, not {solution!r:.60}.")
+
+
+def confidence_interval(
+    solution: Solution,
+    level: float = 0.95,
+    *,
+    by_state: bool = False,
+    rng: Any = None,
+    threads: int | None = None,
+) -> ConfidenceInterval:
+    """An interval for the robust objective under the true law. With no ball, that is the true optimum.
+
+    Args:
+        solution: From samples or counts, with a finite horizon or a discount.
+        level: The coverage.
+        by_state: Also give each state's standard error.
+        rng: For the simulation that ties need. None means seed 0.
+        threads: How many threads to use.
+    """
+    from scipy.special import ndtri
+
+    from robust_control.statistics.linearisation import linearise
+    from robust_control.statistics.ties import simulate_limits
+
+    check_solution(solution, "confidence_interval")
+    tail = (1 - share(level, "level")) / 2
+    if solution.criterion.average:
+        raise ModelError("There is no interval for the average criterion. Solve with a discount close to 1.")
+    laws = solution.scheme.laws if isinstance(solution, GridSolution) else None
+    if laws is not None:
+        require_samples(laws, solution.model.disturbances, "A confidence interval")
+    size = float(np.median(Case(solution.model, laws).sizes("A confidence interval")))
+
+    ambiguity, limits = solution.scheme.ambiguity, None
+    with Workers(threads) as workers:
+        stages = [linearise(solution, t, workers) for t in range(solution.criterion.stages)]
+        visits = _visits(solution, stages, workers)
+        # Sum over states and stages first: they rest on the same samples.
+        exposure = sum(each.noise.T @ weights for each, weights in zip(stages, visits, strict=True))
+        error = float(np.sqrt(np.square(exposure).sum()))
+        # A shared budget mixes actions that come close, which leaves the value smooth.
+        if solution.scheme.policy is None and (ambiguity.norm == np.inf or ambiguity.optimistic):
+            limits = simulate_limits(
+                solution, stages, size, error, workers, read_rng(0 if rng is None else rng)
+            )
+    solution.scheme.release()
+
+    least, most = ndtri(tail) * error, -ndtri(tail) * error
+    if limits is not None:
+        plain, closed, observed = limits
+        least, most = _quantile(closed, plain, tail, least), _quantile(observed, plain, 1 - tail, most)
+    sign = solution.criterion.sign
+    low, high = sorted((solution.objective - sign * most, solution.objective - sign * least))
+    state_errors = _state_errors(solution, stages) if by_state else None
+    return ConfidenceInterval(float(low), float(high), error, float(level), limits is not None, state_errors)
+
+
+def _quantile(draws: Floats, plain: Floats, level: float, exact: float) -> float:
+    """`plain` are the same draws without ties, whose quantile is `exact`. Their difference has little noise."""
+    if len(draws) >= _ENOUGH_FOR_QUANTILES:
+        return exact + float(np.quantile(draws, level) - np.quantile(plain, level))
+    # Draws are few only in large models, where the sum over many states is close to normal.
+    return exact + float((draws - plain).mean())
+
+
+def _visits(solution: Solution, stages: list[Any], workers: Workers) -> list[Floats]:
+    """The discounted weight of each state at each stage, along the worst-case chain."""
+    criterion, first = solution.criterion, solution.scheme.initial_weights()
+    backward = [each.links.T.tocsr() for each in stages]
+    if criterion.horizon is None:
+        modulus = criterion.discount**criterion.stages
+        chains = [
+            Chain(
+                [Piece(0, len(first), Links(m.indptr.astype(np.int64), m.indices.astype(np.uint32), m.data))],
+                workers,
+            )
+            for m in reversed(backward)
+        ]
+        moved = first
+        for matrix in backward:
+            moved = matrix @ moved
+        # This guess has the right total, which is the one thing that solve_chain leaves open.
+        residual = modulus * (moved - first) / (1 - modulus)
+        first = first / (1 - modulus) + solve_chain(
+            chains, modulus, residual, 1e-8 * np.ptp(residual) * (1 - modulus)
+        )
+    visits = [first]
+    for matrix in backward[:-1]:
+        visits.append(criterion.discount * (matrix @ visits[-1]))
+    return visits
+
+
+def _state_errors(solution: Solution, stages: list[Any]) -> Floats:
+    from scipy.sparse.linalg import splu
+
+    criterion, count = solution.criterion, solution.scheme.count
+    used = np.unique(np.concatenate([each.noise.indices for each in stages]))
+    what = f"standard errors of {count:,} states from {len(used):,} observed points"
+    require_memory(24 * count * len(used) * (criterion.period or 1), what, "Leave by_state out.")
+    effects = np.zeros((count, len(used)))
+    for each in reversed(stages):
+        effects = each.noise[:, used].toarray() + criterion.discount * (each.links @ effects)
+    if criterion.horizon is None:
+        matrix = cycle_matrix([each.links for each in stages], criterion.discount**criterion.stages)
+        effects = splu(matrix).solve(np.pad(effects, ((0, matrix.shape[0] - count), (0, 0))))[:count]
+    errors = np.sqrt(np.square(effects).sum(axis=1))
+    return errors.reshape(solution.scheme.grid.shape) if isinstance(solution, GridSolution) else errors

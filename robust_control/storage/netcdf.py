@@ -1,0 +1,59 @@
+"""Named arrays and one JSON description in a netCDF file, with a version and a checksum."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from robust_control.arrays import Array
+from robust_control.errors import ModelError
+from robust_control.runtime.files import replacing
+
+FORMAT_VERSION = 1
+_VERSION = "robust_control_format"
+
+
+def _checksum(description: str, arrays: dict[str, Array]) -> str:
+    digest = hashlib.sha256(description.encode())
+    for name in sorted(arrays):
+        digest.update(f"{name}{arrays[name].shape}".encode())
+        digest.update(
+            np.ascontiguousarray(arrays[name], dtype=arrays[name].dtype.newbyteorder("<")).tobytes()
+        )
+    return digest.hexdigest()
+
+
+def write(path: str | os.PathLike[str], description: dict[str, Any], arrays: dict[str, Array]) -> None:
+    import xarray
+
+    text = json.dumps(description)
+    variables = {
+        name: ([f"{name}_{axis}" for axis in range(array.ndim)], array) for name, array in arrays.items()
+    }
+    attributes = {_VERSION: FORMAT_VERSION, "description": text, "sha256": _checksum(text, arrays)}
+    with replacing(path) as draft:
+        xarray.Dataset(variables, attrs=attributes).to_netcdf(draft, engine="h5netcdf")
+
+
+def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]]:
+    import xarray
+
+    Path(path).open("rb").close()  # a missing file is an ordinary OSError, not damage
+    damaged = f"{path} is damaged or is not a saved solution. Restore it from a copy, or solve again."
+    try:
+        dataset = xarray.load_dataset(path, engine="h5netcdf", decode_cf=False, phony_dims="access")
+        version, text = int(dataset.attrs[_VERSION]), dataset.attrs.get("description", "")
+    except Exception as error:  # HDF5 reports damage through many types
+        raise ModelError(damaged) from error
+    if version > FORMAT_VERSION:
+        raise ModelError(
+            f"{path} has format version {version}, which is newer than the {FORMAT_VERSION} that this "
+            "release reads. Upgrade robust-control."
+        )
+    arrays = {str(name): variable.values for name, variable in dataset.variables.items()}
+    if dataset.attrs.get("sha256") != _checksum(text, arrays):
+        raise ModelError(damaged)
+    return json.loads(text), arrays

@@ -1,0 +1,63 @@
+"""A folder that keeps a study's finished tasks."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from robust_control.arrays import Floats
+from robust_control.errors import ModelError
+from robust_control.runtime.files import replacing
+
+Task = tuple[int, ...]
+
+
+class Checkpoint:
+    """With no folder, it keeps nothing."""
+
+    def __init__(self, folder: str | os.PathLike[str] | None) -> None:
+        self._folder = None if folder is None else Path(folder)
+        self.settings: dict[str, Any] | None = None
+        if self._folder is not None and (path := self._folder / "settings.json").exists():
+            try:
+                self.settings = dict(json.loads(path.read_bytes()))
+            except (TypeError, ValueError):
+                raise self.mismatch("its settings.json is not a study's") from None
+
+    def mismatch(self, why: str) -> ModelError:
+        return ModelError(
+            f"The checkpoint {self._folder} belongs to a study with different settings: {why}. "
+            "Restore them, or use a new folder."
+        )
+
+    def claim(self, settings: dict[str, Any]) -> None:
+        if self._folder is None:
+            return
+        if self.settings is None:
+            if any(self._folder.glob("trial-*.npy")):
+                raise self.mismatch("it has trials but no settings.json")
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with replacing(self._folder / "settings.json") as draft:
+                draft.write_text(json.dumps(settings, indent=1))
+            return
+        for name, value in json.loads(json.dumps(settings)).items():
+            if value != self.settings.get(name):
+                raise self.mismatch(f"{name} was {self.settings.get(name)}, and is now {value}")
+
+    def _path(self, task: Task) -> Path:
+        assert self._folder is not None
+        return self._folder / f"trial-{'-'.join(map(str, task))}.npy"
+
+    def get(self, task: Task) -> Floats | None:
+        """A damaged result counts as missing, and is computed again."""
+        try:
+            return None if self._folder is None else np.load(self._path(task))
+        except (OSError, ValueError, EOFError):
+            return None
+
+    def put(self, task: Task, result: Floats) -> None:
+        if self._folder is not None:
+            with replacing(self._path(task)) as draft, draft.open("wb") as file:
+                np.save(file, result)

@@ -1,0 +1,107 @@
+"""How a solution changes as its grid is refined."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray
+
+from robust_control.arrays import Floats
+from robust_control.errors import ModelError
+from robust_control.models.laws import read_laws
+from robust_control.models.problem import Problem
+from robust_control.models.spaces import decode_columns
+from robust_control.solving import AnyBall, solve
+from robust_control.stages.nodes import StateGrid, axes_of, read_grid
+from robust_control.stages.snapshot import freeze_problem
+from robust_control.studies.checkpoint import Checkpoint, Task
+from robust_control.studies.runner import describe_options, labelled, run_tasks
+
+_ORDERS_AGREE = 0.25
+_MOST_COMPARED = 200_000
+
+
+def _measure(
+    problem: Problem, ball: AnyBall, grids: list[Any], states: Any, options: dict[str, Any], task: Task
+) -> Floats:
+    solution = solve(problem, ball, grid=grids[task[0]], **options)
+    return np.append([solution.objective, solution.error_bound], solution.value(**states))
+
+
+def refinement(
+    problem: Problem,
+    ball: AnyBall = None,
+    *,
+    data: Any,
+    grids: Any,
+    n_jobs: int | None = None,
+    checkpoint: Any = None,
+    **options: Any,
+) -> xarray.Dataset:
+    """The error of the grid itself, which no radius and no `error_bound` covers.
+
+    `grids` runs from coarse to fine. Each is a dict for `grid=`, or one count for every `Interval`.
+
+    Returns:
+        Over `grid`: `objective`, `spacing` (the geometric mean over the refined variables, as a share of
+        their ranges), and `change`, the largest difference in value from the grid before, at `t=0`. `order`
+        and `extrapolated` are NaN unless the last four objectives show one order of convergence.
+    """
+    if not isinstance(problem, Problem):
+        raise ModelError("refinement takes an rc.Problem: a tabular model has no grid to refine.")
+    problem, progress = freeze_problem(problem), options.pop("progress", None)
+    spaces = {**problem.states, **problem.actions, **problem.disturbances}
+    names = [name for name, space in spaces.items() if space.continuous]
+    grids = [grid if isinstance(grid, Mapping) else dict.fromkeys(names, grid) for grid in grids]
+    chosen = [read_grid(problem, grid) for grid in grids]
+    counts = np.array(
+        [[each[k] if isinstance(each[k], int) else np.size(each[k]) for k in names] for each in chosen]
+    )
+    refined = np.ptp(counts, axis=0) > 0 if counts.size else np.zeros(0, dtype=bool)
+    spacing = (
+        np.exp(-np.log(np.maximum(counts[:, refined] - 1, 1)).mean(axis=1)) if refined.any() else np.zeros(2)
+    )
+    if not (np.diff(spacing) < 0).all():
+        raise ModelError(
+            "grids must list two or more grids from coarse to fine, for a problem with an Interval."
+        )
+
+    points = StateGrid(problem.states, axes_of(problem.states, chosen[-1], 64, "states")).points
+    states = decode_columns(problem.states, points[:: -(-len(points) // _MOST_COMPARED)])
+    options = {"threads": 1} | options | {"progress": False}
+    settings = {"study": "refinement", "model": repr(problem), "ball": repr(ball)}
+    settings |= describe_options({"grids": grids, "options": describe_options(options)})
+    folder = Checkpoint(checkpoint)
+    folder.claim(settings)
+    work = partial(_measure, problem, ball, grids, states, options | {"data": read_laws(data, problem)})
+    results = run_tasks(work, [(k,) for k in range(len(grids))], n_jobs, folder, progress)
+    order, limit = _extrapolate(spacing, results[:, 0], results[:, 1].max())
+    return labelled(problem, {"grid": np.arange(len(grids))}, settings).assign(
+        objective=("grid", results[:, 0]),
+        spacing=("grid", spacing),
+        change=("grid", np.append(np.nan, np.abs(np.diff(results[:, 2:], axis=0)).max(axis=1))),
+        order=order,
+        extrapolated=limit,
+    )
+
+
+def _extrapolate(spacing: Floats, objective: Floats, noise: float) -> tuple[float, float]:
+    """Fit J = limit + c·h^order to each of the last two triples, and trust it only if they agree."""
+    from scipy.optimize import brentq
+
+    steps = np.diff(objective[-4:])
+    if len(steps) < 3 or np.abs(steps).min() <= 100 * noise:
+        return np.nan, np.nan
+    orders = []
+    for h, ratio in ((spacing[-4:-1], steps[0] / steps[1]), (spacing[-3:], steps[1] / steps[2])):
+
+        def misfit(order: float, h: Floats = h, ratio: float = ratio) -> float:
+            return (h[0] ** order - h[1] ** order) / (h[1] ** order - h[2] ** order) - ratio
+
+        if not misfit(0.3) < 0 < misfit(6):
+            return np.nan, np.nan
+        orders.append(brentq(misfit, 0.3, 6))
+    if abs(orders[1] - orders[0]) > _ORDERS_AGREE:
+        return np.nan, np.nan
+    return orders[1], objective[-1] + steps[-1] / ((spacing[-2] / spacing[-1]) ** orders[1] - 1)

@@ -1,0 +1,199 @@
+"""The one runner of every study."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import xarray
+from joblib import Parallel, delayed
+
+from robust_control.arrays import Floats
+from robust_control.balls.base import Ball
+from robust_control.balls.rectangular import SRectangular
+from robust_control.errors import ConvergenceError, ModelError
+from robust_control.models.data import PerStage
+from robust_control.models.problem import Problem
+from robust_control.models.spaces import decode_columns
+from robust_control.models.values import read_rng, whole_number
+from robust_control.runtime.memory import require_memory
+from robust_control.runtime.progress import Progress
+from robust_control.solving import Model, solve
+from robust_control.stages.snapshot import freeze_problem
+from robust_control.statistics.resampling import Case
+from robust_control.studies.checkpoint import Checkpoint, Task
+
+
+def run_tasks(
+    work: Callable[[Task], Floats],
+    tasks: Sequence[Task],
+    n_jobs: int | None,
+    checkpoint: Checkpoint,
+    progress: bool | None,
+) -> Floats:
+    """Every task's result, in order, from the checkpoint or computed."""
+    results = {task: result for task in tasks if (result := checkpoint.get(task)) is not None}
+    # No description captures a model's functions, so repeat one finished task of each kind and compare.
+    for task in {task[0]: task for task in results}.values():
+        again = work(task)
+        if again.shape != results[task].shape or not np.allclose(
+            again, results[task], 1e-7, 0, equal_nan=True
+        ):
+            raise checkpoint.mismatch(
+                "a finished trial now gives other numbers, so the model, truth or a ball changed"
+            )
+    with Progress(progress, len(tasks), "trial") as bar:
+        bar.advance(len(results))
+        jobs = [delayed(_tagged)(work, task) for task in tasks if task not in results]
+        for task, result in Parallel(n_jobs, return_as="generator_unordered")(jobs) if jobs else ():
+            checkpoint.put(task, result)
+            results[task] = result
+            bar.advance()
+    return np.array([results[task] for task in tasks])
+
+
+def _tagged(work: Callable[[Task], Floats], task: Task) -> tuple[Task, Floats]:
+    return task, work(task)
+
+
+def describe_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that can change a result, as JSON."""
+    kept = {name: value for name, value in options.items() if name not in ("threads", "progress", "start")}
+    return json.loads(json.dumps(kept, default=lambda value: np.asarray(value).tolist()))
+
+
+def _sample(truth: Case, seed: int, size: int, trial: int) -> Case:
+    return truth.redrawn(np.random.default_rng([seed, size, trial]), size)
+
+
+def _as_given(case: Case) -> tuple[Any, Any]:
+    """The model and data in the form that users pass them."""
+    if case.laws is None or any(split.axis is not None for split in case.laws.splits):
+        return case
+    stages = []
+    for law in case.laws.laws:
+        assert law.samples is not None
+        columns = decode_columns(case.model.disturbances, law.samples)
+        stages.append(columns if len(columns) > 1 else next(iter(columns.values())))
+    return case.model, PerStage(stages) if case.laws.splits else stages[0]
+
+
+def trial_data(model: Model, *, truth: Any = None, size: int, trial: int, rng: int) -> tuple[Any, Any]:
+    """The `(model, data)` that one trial of a study saw. `rng` is the study's `seed` attribute."""
+    return _as_given(_sample(Case.read(model, truth), rng, size, trial))
+
+
+Measure = Callable[[Case, Case, str, Any, dict[str, Any]], Any]
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Draws one sample and measures every ball on it."""
+
+    truth: Case
+    balls: dict[str, Any]
+    measure: Measure
+    seed: int
+    options: dict[str, Any]
+
+    def __call__(self, task: Task) -> Floats:
+        size, trial = task
+        sample, results = _sample(self.truth, self.seed, size, trial), []
+        for label, ball in self.balls.items():
+            try:
+                chosen = ball(*_as_given(sample)) if callable(ball) else ball
+                results.append(self.measure(self.truth, sample, label, chosen, self.options))
+            except Exception as error:
+                kind = type(error) if isinstance(error, ModelError | ConvergenceError) else RuntimeError
+                raise kind(
+                    f"Trial {trial} of size {size} failed for ball {label!r}: {type(error).__name__}: {error}\n"
+                    f"To repeat it: model, data = rc.studies.trial_data(model, truth=truth, size={size}, "
+                    f"trial={trial}, rng={self.seed})"
+                ) from error
+        return np.array(results, dtype=np.float64)
+
+
+def _label_balls(balls: Any) -> dict[str, Any]:
+    if not isinstance(balls, Mapping):
+        listed = list(balls) if isinstance(balls, list | tuple) else [balls]
+        names = [
+            "no ball" if ball is None else getattr(ball, "__name__", None) or repr(ball) for ball in listed
+        ]
+        balls = {
+            f"{name} [{k}]" if names.count(name) > 1 else name: listed[k] for k, name in enumerate(names)
+        }
+    if not balls or not all(
+        isinstance(ball, Ball | SRectangular | None) or callable(ball) for ball in balls.values()
+    ):
+        raise ModelError(
+            "balls must list one or more of: a ball, None, or a function from (model, data) to a ball."
+        )
+    return {str(label): ball for label, ball in balls.items()}
+
+
+class Study:
+    """Trials over sample sizes."""
+
+    def __init__(
+        self, model: Model, balls: Any, truth: Any, sizes: Any, trials: int, options: dict[str, Any]
+    ) -> None:
+        if isinstance(model, Problem) and truth is None:
+            raise ModelError(
+                "A Problem needs truth=: the law to draw from, such as a frozen SciPy distribution."
+            )
+        self.truth = Case.read(freeze_problem(model) if isinstance(model, Problem) else model, truth)
+        self.balls, self.trials = _label_balls(balls), whole_number(trials, "trials", least=1)
+        self.sizes = [whole_number(size, "Each of sizes", least=1) for size in np.ravel(sizes).tolist()]
+        if not self.sizes or len(set(self.sizes)) < len(self.sizes):
+            raise ModelError(f"sizes={self.sizes} must list one or more different sample sizes.")
+        if self.truth.laws is not None:
+            draws = max(self.sizes) * len(self.truth.laws.laws)
+            require_memory(
+                100 * draws * len(self.truth.model.disturbances), f"{draws:,} samples", "Use smaller sizes."
+            )
+        self._progress = options.pop("progress", None)
+        # One thread a trial: the workers fill the cores, and their number cannot affect any rounding.
+        self.options = {"threads": 1} | options | {"progress": False}
+
+    def solve_truth(self, ball: Any = None) -> Any:
+        return solve(self.truth.model, ball, data=self.truth.laws, **self.options)
+
+    def run(
+        self, kind: str, measure: Measure, rng: Any, n_jobs: int | None, folder: Any, **settings: Any
+    ) -> tuple[Floats, xarray.Dataset]:
+        """The measurements over `(ball, size, trial, ...)`, and an empty Dataset with their labels."""
+        checkpoint = Checkpoint(folder)
+        generator = read_rng(rng)
+        if rng is None and checkpoint.settings is not None:
+            rng = checkpoint.settings.get("seed")
+        seed = int(rng if isinstance(rng, int | np.integer) else generator.integers(2**63))
+        settings |= {
+            "study": kind,
+            "model": repr(self.truth.model),
+            "balls": {
+                label: "function" if callable(ball) else repr(ball) for label, ball in self.balls.items()
+            },
+            "sizes": self.sizes,
+            "trials": self.trials,
+            "seed": seed,
+            "options": describe_options(self.options),
+        }
+        checkpoint.claim(settings)
+        work = _Trial(self.truth, self.balls, measure, seed, self.options)
+        results = run_tasks(
+            work, list(product(self.sizes, range(self.trials))), n_jobs, checkpoint, self._progress
+        )
+        results = np.moveaxis(results.reshape(len(self.sizes), self.trials, *results.shape[1:]), 2, 0)
+        coords = {"ball": list(self.balls), "size": self.sizes, "trial": np.arange(self.trials)}
+        dataset = labelled(self.truth.model, coords, settings)
+        return results, dataset.assign_attrs(seed=seed if seed < 2**63 else str(seed))
+
+
+def labelled(model: Model, coords: dict[str, Any], settings: dict[str, Any]) -> xarray.Dataset:
+    """netCDF attributes cannot nest, so the settings are one JSON string."""
+    payoff = "cost" if model.criterion.sign > 0 else "reward"
+    return xarray.Dataset(
+        coords=coords, attrs={"study": settings["study"], "payoff": payoff, "settings": json.dumps(settings)}
+    )

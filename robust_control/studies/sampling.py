@@ -1,0 +1,198 @@
+"""Studies that draw samples from a known truth."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray
+
+from robust_control.balls.base import read_radius
+from robust_control.balls.rectangular import SRectangular, split_ambiguity
+from robust_control.errors import ModelError
+from robust_control.models.values import share
+from robust_control.radii import grid_radii, tabular_radii
+from robust_control.solving import Model, evaluate, solve
+from robust_control.statistics.intervals import confidence_interval
+from robust_control.statistics.resampling import Case
+from robust_control.studies.runner import Study
+
+_DIMS = ("ball", "size", "trial")
+_HALVINGS = 6
+
+
+def _promise(truth: Case, sample: Case, ball: Any, options: dict[str, Any]) -> tuple[Any, list[float]]:
+    """The solution, and its objective, true objective, largest radius, and whether it kept its promise."""
+    solution = solve(sample.model, ball, data=sample.laws, **options)
+    true = evaluate(truth.model, solution, data=truth.laws, **options | {"start": solution})
+    excess = truth.model.criterion.sign * (true.objective - solution.objective)
+    kept = excess <= solution.error_bound + true.error_bound
+    return solution, [solution.objective, true.objective, float(np.max(solution.radius)), kept]
+
+
+def _measure_once(truth: Case, sample: Case, label: str, ball: Any, options: dict[str, Any]) -> list[float]:
+    return _promise(truth, sample, ball, options)[1]
+
+
+def _with_promises(
+    dataset: xarray.Dataset, dims: tuple[str, ...], results: Any, true: Any, radius: str
+) -> xarray.Dataset:
+    robust, realised, radii, kept = np.moveaxis(results, -1, 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        loss = 100 * true.criterion.sign * (realised - true.objective) / abs(true.objective)
+    arrays = {"robust_value": robust, "out_of_sample_value": realised, radius: radii, "loss": loss}
+    dataset = dataset.assign({name: (dims, array) for name, array in arrays.items()})
+    return dataset.assign(
+        true_value=true.objective, reliability=xarray.DataArray(kept, dims=dims).mean("trial")
+    )
+
+
+def convergence(
+    model: Model,
+    balls: Any,
+    *,
+    truth: Any = None,
+    sizes: Any,
+    trials: int = 100,
+    rng: Any = None,
+    n_jobs: int | None = None,
+    checkpoint: Any = None,
+    **options: Any,
+) -> xarray.Dataset:
+    """How the promised and the true objective approach the optimum as the sample grows.
+
+    Returns:
+        Over `(ball, size, trial)`: `robust_value`, `out_of_sample_value`, `radius` (the largest, if there
+        are several) and `loss`, in percent of `true_value`. `reliability` is the share of trials whose
+        out-of-sample value is at least as good as the robust one.
+    """
+    study = Study(model, balls, truth, sizes, trials, options)
+    true = study.solve_truth()
+    results, dataset = study.run("convergence", _measure_once, rng, n_jobs, checkpoint)
+    return _with_promises(dataset, _DIMS, results, true, "radius")
+
+
+def _measure_radii(
+    ladders: dict[str, Any],
+    count: int,
+    truth: Case,
+    sample: Case,
+    label: str,
+    ball: Any,
+    options: dict[str, Any],
+) -> list[list[float]]:
+    radii = ladders[label]
+    if radii is None and ball is not None:
+        certified = (
+            tabular_radii(ball, sample.model, False)
+            if sample.laws is None
+            else grid_radii(ball, *sample, False)
+        )
+        own = np.max(certified.shown) if isinstance(ball, SRectangular) else certified.shown
+        radii = [own / 2**k for k in reversed(range(count))]
+    results, solution = [], None
+    for radius in [0.0] * count if radii is None else radii:
+        solution, figures = _promise(
+            truth, sample, ball and ball.with_radius(radius), options | {"start": solution}
+        )
+        results.append(figures)
+    return results
+
+
+def reliability(
+    model: Model,
+    balls: Any,
+    *,
+    truth: Any = None,
+    sizes: Any,
+    radii: Any = None,
+    trials: int = 100,
+    rng: Any = None,
+    n_jobs: int | None = None,
+    checkpoint: Any = None,
+    **options: Any,
+) -> xarray.Dataset:
+    """How often the promise holds, and what it costs, as the radius grows.
+
+    `radii` is one list for all balls, or a dict of equally long lists by label. A ball without a list takes
+    its own radius or `confidence`, halved again and again.
+
+    Returns:
+        The variables of `convergence` with a further dimension `radius`, and the radii as `radius_used`.
+        That dimension is labelled by the radii if all balls share one list, and otherwise counts from 0.
+    """
+    study = Study(model, balls, truth, sizes, trials, options)
+    given = radii if isinstance(radii, Mapping) else dict.fromkeys(study.balls, radii)
+    if unknown := set(given) - set(study.balls):
+        raise ModelError(
+            f"radii names {sorted(unknown)}, but the balls are {list(study.balls)}. Use their labels."
+        )
+    ladders: dict[str, Any] = {
+        k: None if given.get(k) is None else np.ravel(read_radius(given[k])).tolist() for k in study.balls
+    }
+    lengths = {len(ladder) for ladder in ladders.values() if ladder is not None} or {_HALVINGS}
+    if len(lengths) > 1 or 0 in lengths:
+        raise ModelError(
+            f"The lists in radii have lengths {sorted(lengths)}. Make them equally long, and not empty."
+        )
+    count, true = lengths.pop(), study.solve_truth()
+    measure = partial(_measure_radii, ladders, count)
+    results, dataset = study.run("reliability", measure, rng, n_jobs, checkpoint, radii=ladders)
+    shared = radii is not None and not isinstance(radii, Mapping)
+    dataset = dataset.assign_coords(radius=next(iter(ladders.values())) if shared else np.arange(count))
+    return _with_promises(
+        dataset, ("ball", "size", "radius", "trial"), results.swapaxes(2, 3), true, "radius_used"
+    )
+
+
+def _measure_interval(
+    level: float, truth: Case, sample: Case, label: str, ball: Any, options: dict[str, Any]
+) -> list[float]:
+    solution = solve(sample.model, ball, data=sample.laws, **options)
+    interval = confidence_interval(solution, level, threads=options["threads"])
+    return [solution.objective, interval.standard_error, interval.low, interval.high]
+
+
+def normality(
+    model: Model,
+    balls: Any,
+    *,
+    truth: Any = None,
+    sizes: Any,
+    trials: int = 100,
+    level: float = 0.95,
+    rng: Any = None,
+    n_jobs: int | None = None,
+    checkpoint: Any = None,
+    **options: Any,
+) -> xarray.Dataset:
+    """How well confidence intervals cover, and how fast the error shrinks. The radii must be fixed.
+
+    Returns:
+        Over `(ball, size, trial)`: `robust_value`, `standard_error`, `low`, `high` and `z_score`. Over
+        `(ball, size)`: `coverage` and `rms_error`. `true_value` is each ball's objective around the truth.
+    """
+    study, level = Study(model, balls, truth, sizes, trials, options), share(level, "level")
+    for label, ball in study.balls.items():
+        inner = ball if callable(ball) else split_ambiguity(ball)[0]
+        if inner is not None and (callable(inner) or inner.radius is None or callable(inner.radius)):
+            raise ModelError(
+                f"Ball {label!r} changes with the data, so it has no fixed target. Give it a number."
+            )
+    targets = [study.solve_truth(ball) for ball in study.balls.values()]
+    results, dataset = study.run(
+        "normality", partial(_measure_interval, level), rng, n_jobs, checkpoint, level=level
+    )
+    names = ("robust_value", "standard_error", "low", "high")
+    dataset = dataset.assign({name: (_DIMS, results[..., k]) for k, name in enumerate(names)})
+    true, slack = (
+        xarray.DataArray([getattr(each, name) for each in targets], dims="ball")
+        for name in ("objective", "error_bound")
+    )
+    error = dataset.robust_value - true
+    return dataset.assign_attrs(level=level).assign(
+        true_value=true,
+        z_score=error / dataset.standard_error.where(dataset.standard_error > 0),
+        coverage=((dataset.low <= true + slack) & (true - slack <= dataset.high)).mean("trial"),
+        rms_error=np.sqrt((error**2).mean("trial")),
+    )
