@@ -179,7 +179,7 @@ def _average(iteration: _Iteration, v: Floats, tol: float | None) -> Values:
                 iteration.criterion.sign * (now.middle + side * now.span / 2) / stages for side in (-1, 1)
             )
             raise ConvergenceError(
-                f"The long-run average stays between {low:.6g} and {high:.6g}, so it probably depends on the "
+                f"The long-run average stays between {low:z.6g} and {high:z.6g}, so it probably depends on the "
                 "starting state. Let every state reach the others, or use discount= close to 1."
             )
         best, setbacks, damped_steps = now, 0, 2 * damped_steps

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from robust_control.arrays import Floats, Ints
-from robust_control.runtime.jit import kernel
+from robust_control.runtime.jit import helper, kernel
 
 _MOST_BINOMIAL_OUTCOMES = 100
 # Past these many distinct sample sizes, slightly larger bounds that cost less take over.
@@ -102,29 +102,30 @@ def tight_burg(n: Floats, size: Floats, beta: float) -> Floats:
     return totals[places] / size
 
 
+@helper
+def _moment_bound(n: float, size: float, log: float, rate: float) -> tuple[float, bool]:
+    """(ln G(λ) + L)/λ, where G bounds E exp(λ N KL), and whether that is falling in λ."""
+    term, total, moment, exponent, k = 1.0, 1.0, 0.0, 0.0, 1.0
+    while k <= size and term > 1e-18 * total:
+        term *= rate * (1 - (k - 1) / size) * (k + n - 2) / k
+        total, moment, k = total + term, moment + k * term, k + 1
+        if total > 1e200:
+            term, moment, exponent, total = term / total, moment / total, exponent + math.log(total), 1.0
+    numerator = exponent + math.log(total) + log
+    return numerator / rate, moment / total < numerator
+
+
 @kernel
 def _guo_richardson(n: Floats, size: Floats, log: float, totals: Floats) -> None:
-    """N·ε = min over λ in (0, 1] of (ln G(λ) + L)/λ, where G bounds E exp(λ N KL). Any λ is valid."""
+    """N·ε, the least bound over λ in (0, 1]: at 1, or at the first local minimum. Any λ is valid."""
     for row in range(len(n)):
-        low, high, rate, totals[row] = 0.0, 1.0, 1.0, np.inf
-        for _ in range(18):
-            term, total, moment, exponent, k = 1.0, 1.0, 0.0, 0.0, 1.0
-            while k <= size[row] and term > 1e-18 * total:
-                term *= rate * (1 - (k - 1) / size[row]) * (k + n[row] - 2) / k
-                total, moment, k = total + term, moment + k * term, k + 1
-                if total > 1e200:
-                    term, moment, exponent, total = (
-                        term / total,
-                        moment / total,
-                        exponent + math.log(total),
-                        1.0,
-                    )
-            numerator = exponent + math.log(total) + log
-            totals[row] = min(totals[row], numerator / rate)
-            low, high = (rate, high) if moment / total < numerator else (low, rate)
-            if low == high:
-                break
-            rate = (low + high) / 2
+        least, low, high = _moment_bound(n[row], size[row], log, 1.0)[0], 0.0, 1.0
+        while high - low > 1e-4 * high:
+            rate = (low + high) / 2 if high < 1 else min(1.5 * low + 0.02, (low + 1) / 2)
+            bound, falling = _moment_bound(n[row], size[row], log, rate)
+            least = min(least, bound)
+            low, high = (rate, high) if falling else (low, rate)
+        totals[row] = least
 
 
 def anytime_burg(n: Floats, counts: Floats, rows: Ints, beta: float) -> Floats:

@@ -52,7 +52,7 @@ class RadiusSelection:
     def __repr__(self) -> str:
         rows = zip(self.radii, self.scores.mean(axis=1), self.standard_error, self.reliability, strict=True)
         lines = [
-            f"{r:10.4g} {mean:14.6g} {error:12.3g} {held:12.2f}" + "  <-" * (r == self.radius)
+            f"{r:10.4g} {mean:14.6g} {error:12.3g} {held:12.2f}" + ("  <-" if r == self.radius else "")
             for r, mean, error, held in rows
         ]
         return "\n".join(

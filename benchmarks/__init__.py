@@ -1,0 +1,1 @@
+"""Speed against the fastest non-robust solvers. Run `python -m benchmarks --help`."""

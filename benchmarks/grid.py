@@ -1,0 +1,147 @@
+"""Robust solves of grid problems against plain non-robust loops."""
+
+from functools import partial
+
+import numpy as np
+
+import robust_control as rc
+from benchmarks import baselines
+from benchmarks.timing import Row, balls, best_time, peak_megabytes, require_agreement
+
+MOST_USED = ("Wasserstein", "TV", "KL")
+
+
+def scalar_cost(stock, order, demand):
+    left = stock + order - demand
+    return (20 if order > 0 else 0) + order + max(left, 0) + 4 * max(-left, 0)
+
+
+def array_cost(stock, order, demand):
+    left = stock + order - demand
+    return np.where(order > 0, 20, 0) + order + np.clip(left, 0, None) + 4 * np.maximum(-left, 0)
+
+
+def uncompilable_cost(stock, order, demand):
+    left = stock + order - demand
+    return 20 * (order > 0).astype(float) + order + left.clip(0) + 4 * (-left).clip(0)
+
+
+def inventory(states=401, actions=201, samples=100, stages=52, cost=scalar_cost):
+    """A function from a ball to its solution, and the two baselines."""
+    problem = rc.Problem(
+        states={"stock": rc.Interval(-100, 300)},
+        actions={"order": rc.Interval(0, 200)},
+        disturbances={"demand": rc.Interval(0, 100)},
+        dynamics=lambda stock, order, demand: stock + order - demand,
+        cost=cost,
+        horizon=stages,
+        outside="clip",
+    )
+    demand = np.random.default_rng(0).gamma(6, 5, samples).clip(max=100)
+    nodes = np.linspace(-100, 300, states), np.linspace(0, 200, actions)
+    loops = [partial(loop, *nodes, demand, stages) for loop in baselines.inventory]
+    return partial(rc.solve, problem, data=demand, grid={"stock": states, "order": actions}), loops
+
+
+def gust(wind, shock):
+    return min(max(0.1 + 0.8 * wind + shock, 0.0), 1.0)
+
+
+def bill(charge, wind, commitment, shock, price):
+    return price * (2 * max(commitment - charge - gust(wind, shock), 0.0) - commitment)
+
+
+def storage(shape=(101, 41), actions=41, samples=50, stages=24, discount=None, price_shocks=False):
+    prices = 1 + 0.5 * np.sin(np.arange(stages) * 2 * np.pi / stages)
+    shocks = np.random.default_rng(0).normal(0, 0.12, (1 + price_shocks, samples)).clip(-0.5, 0.5)
+
+    def timed(charge, wind, commitment, shock, t):
+        return bill(charge, wind, commitment, shock, prices[t])
+
+    def constant(charge, wind, commitment, shock):
+        return bill(charge, wind, commitment, shock, 1.0)
+
+    def shocked(charge, wind, commitment, shock, surprise, t):
+        return bill(charge, wind, commitment, shock, prices[t] + surprise)
+
+    problem = rc.Problem(
+        states={"charge": rc.Interval(0, 2), "wind": rc.Interval(0, 1)},
+        actions={"commitment": rc.Interval(0, 2)},
+        disturbances=dict.fromkeys(("shock", "surprise")[: len(shocks)], rc.Interval(-0.5, 0.5)),
+        dynamics=lambda charge, wind, commitment, shock: (
+            charge + gust(wind, shock) - commitment,
+            gust(wind, shock),
+        ),
+        cost=constant if discount else shocked if price_shocks else timed,
+        horizon=None if discount else stages,
+        discount=discount,
+        outside="clip",
+    )
+    grid = {"charge": shape[0], "wind": shape[1], "commitment": actions}
+    commitments = np.linspace(0, 2, actions)
+    loops = [
+        partial(baselines.storage, sweep, shape, commitments, shocks, prices, discount)
+        for sweep in baselines.storage_sweep
+    ]
+    return partial(rc.solve, problem, data=shocks.T, grid=grid, tol=1e-6), loops
+
+
+def compare(workload, solve, loops, cases):
+    """`cases` maps a label to a ball and its target."""
+    (plain, expected), (reordered, _) = map(best_time, loops)
+    require_agreement(solve(None).node_values(0), expected, 2e-6, workload)
+    for label, (ball, target) in cases.items():
+        seconds, _ = best_time(partial(solve, ball))
+        note = f"{seconds / reordered:.2f} × the reassoc loop"
+        yield Row(
+            workload,
+            label,
+            seconds / plain,
+            target,
+            "×",
+            seconds,
+            plain,
+            peak_megabytes(partial(solve, ball)),
+            note,
+        )
+
+
+def with_targets(distance, most_used, others):
+    return {
+        label: (ball, most_used if label in MOST_USED else others) for label, ball in balls(distance).items()
+    }
+
+
+def inventory_rows():
+    yield from compare("inventory", *inventory(), with_targets(2.0, 0.25, 0.5))
+
+
+def storage_rows():
+    yield from compare("storage", *storage(), with_targets(0.02, 1, 2))
+
+
+def discounted_rows():
+    yield from compare("storage, discounted", *storage(discount=0.99), with_targets(0.02, 0.1, 0.1))
+
+
+def plane_rows():
+    case = {"Wasserstein": (rc.Wasserstein(0.02), 3)}
+    yield from compare("two disturbances", *storage(samples=200, stages=6, price_shocks=True), case)
+
+
+def style_rows():
+    ball = rc.Wasserstein(2.0)
+    scalar, expected = best_time(partial(inventory()[0], ball))
+    for label, cost in (("compiled by numba", array_cost), ("called on arrays", uncompilable_cost)):
+        seconds, found = best_time(partial(inventory(cost=cost)[0], ball))
+        require_agreement(found.node_values(0), expected.node_values(0), 1e-6, label)
+        yield Row("array style against scalar", label, seconds / scalar, 3, "×", seconds, scalar)
+
+
+def untuned_rows():
+    """The same targets at other sizes."""
+    few = {label: case for label, case in with_targets(3.5, 0.25, 0.5).items() if label in MOST_USED}
+    yield from compare("inventory 1,201 × 91, 37 samples", *inventory(1201, 91, 37, 40), few)
+    yield from compare("inventory 251 × 333, 400 samples", *inventory(251, 333, 400, 20), few)
+    few = {label: case for label, case in with_targets(0.05, 1, 2).items() if label in MOST_USED}
+    yield from compare("storage 61 × 73 × 67, 120 samples", *storage((61, 73), 67, 120, 8), few)

@@ -1,0 +1,175 @@
+"""However a function is written, it means what plain Python calls give."""
+
+import functools
+import math
+import sys
+import types
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+
+import robust_control as rc
+from robust_control.stages import compiling
+from tests.conftest import COARSE, DEMAND, shop
+
+PENALTY = 8.0
+RATES = {"order": 2, "hold": 0.5}
+SERIES = pd.Series({"order": 2.0})
+LISTED = [2.0, 0.5]
+
+
+def shortage(level, demand):
+    return demand - level if demand > level else 0.0
+
+
+@numba.njit
+def compiled_shortage(level, demand):
+    return max(demand - level, 0.0)
+
+
+@dataclass
+class Costs:
+    penalty: float = 8.0
+
+    def short(self, level, demand):
+        return self.penalty * max(demand - level, 0)
+
+    def __call__(self, stock, order, demand):
+        return 2 * order + 0.5 * stock + self.short(stock + order, demand)
+
+
+def general(stock, order, demand, penalty):
+    return 2 * order + 0.5 * stock + penalty * max(demand - stock - order, 0)
+
+
+COSTS = Costs()
+STYLES = {
+    "helper": (lambda stock, order, demand: 2 * order + 0.5 * stock + PENALTY * shortage(stock + order, demand), "compiled"),
+    "njit": (lambda stock, order, demand: 2 * order + stock / 2 + 8 * compiled_shortage(stock + order, demand), "compiled"),
+    "clip": (lambda stock, order, demand: 2 * order + 0.5 * stock + 8 * np.clip(demand - stock - order, 0, None), "compiled"),
+    "where": (lambda stock, order, demand: 2 * order + stock / 2 + np.where(~(demand < stock + order), 8 * (demand - stock - order), 0), "compiled"),
+    "np.max": (lambda stock, order, demand: 2 * order + stock / 2 + 8 * np.max([demand - stock - order, 0 * order]), "compiled"),
+    "dict": (lambda stock, order, demand: RATES["order"] * order + RATES["hold"] * stock + 8 * max(demand - stock - order, 0), "compiled"),
+    "list": (lambda stock, order, demand: LISTED[0] * order + LISTED[1] * stock + 8 * max(demand - stock - order, 0), "compiled"),
+    "attribute": (lambda stock, order, demand: general(stock, order, demand, COSTS.penalty), "compiled"),
+    "object": (COSTS, "compiled"),
+    "partial": (functools.partial(general, penalty=8), "compiled"),
+    "method of arrays": (lambda stock, order, demand: 2 * order + stock / 2 + 8 * (demand - stock - order).clip(0), "array"),
+    "scipy": (lambda stock, order, demand: 2 * order + stock * special.expit(0 * order) + 8 * np.maximum(demand - stock - order, 0), "array"),
+    "pandas": (lambda stock, order, demand: SERIES["order"] * order + stock / 2 + 8 * max(demand - stock - order, 0), "plain"),
+    "reduction": (lambda stock, order, demand: SERIES.iat[0] * order + stock / 2 + 8 * np.max([demand - stock - order, 0 * order]), "plain"),
+    "keywords": (lambda **v: general(v["stock"], v["order"], v["demand"], 8), "plain"),
+}  # fmt: skip
+
+
+def solve(problem):
+    return rc.solve(
+        problem, rc.Wasserstein(1.0), data=DEMAND[:8], grid={"stock": 21, "order": 21, "demand": 6}
+    )
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_every_style_agrees(style):
+    cost, way = STYLES[style]
+    solution = solve(shop(cost=cost))
+    assert solution.objective == pytest.approx(solve(shop()).objective, rel=1e-10)
+    assert solution.scheme.functions.payoff.way == way
+
+
+def test_a_solve_reads_current_values_and_a_solution_keeps_its_own(monkeypatch):
+    settings = types.ModuleType("settings")
+    settings.rate = 2.0
+    holding, costs, stock_levels = np.array([0.5]), Costs(), np.linspace(0.1, 60, 30)
+    problem = shop(
+        cost=lambda stock, order, demand: (
+            settings.rate * order + holding[0] * stock + PENALTY / 8 * costs.short(stock + order, demand)
+        )
+    )
+    changes = [
+        lambda: monkeypatch.setattr(sys.modules[__name__], "PENALTY", 80.0),
+        lambda: holding.fill(9),
+        lambda: setattr(settings, "rate", 30.0),
+        lambda: setattr(costs, "penalty", 1.0),
+    ]
+    for change in changes:
+        before = solve(problem)
+        policy = before.policy(stock_levels)
+        change()
+        assert solve(problem).objective != pytest.approx(before.objective)
+        assert before.policy(stock_levels).tolist() == policy.tolist()
+        assert solve(before.model).objective == before.objective
+
+
+def test_parameters_change_without_compiling():
+    problem = shop(cost=general, parameters={"penalty": 4.0})
+    cheap = solve(problem)
+    loops = {key: len(loop.signatures) for key, loop in compiling._compiled.items()}
+    dear = solve(problem.with_parameters(penalty=8.0))
+    assert {key: len(loop.signatures) for key, loop in compiling._compiled.items()} == loops
+    assert cheap.objective < dear.objective == pytest.approx(solve(shop()).objective)
+
+
+@pytest.mark.parametrize("grid", [COARSE, {"stock": 3, "order": 3}])
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"cost": lambda order, t, price: price[t] * order, "horizon": 4, "parameters": {"price": [1, 2, 3]}}, "IndexError.*t=3"),
+        ({"cost": lambda stock: LISTED[int(stock)]}, "IndexError"),
+        ({"cost": lambda stock, order: 1 / (stock - 100)}, "ZeroDivisionError.*stock=100"),
+        ({"cost": lambda order, demand: math.sqrt(90 - demand)}, "ValueError.*demand="),
+        ({"cost": lambda order: np.nan if order > 150 else order}, "cost is nan at stock=0, order="),
+        ({"cost": lambda order: np.inf if order > 150 else order}, "cost is inf.*feasible="),
+        ({"cost": lambda order: None if order > 150 else order}, "returned None"),
+        ({"cost": lambda order: "cheap"}, "returned 'cheap'"),
+        ({"dynamics": lambda stock, order: (stock, order)}, "one value for each"),
+        ({"dynamics": lambda stock: np.nan if stock > 150 else stock, "outside": "clip"}, "dynamics is nan"),
+        ({"dynamics": lambda stock: np.nan if stock > 150 else stock, "outside": "forbid"}, "dynamics is nan"),
+        ({"dynamics": lambda stock: stock + 1, "outside": "forbid"}, "No action is left at stock=200"),
+        ({"terminal": lambda stock: np.log(stock), "horizon": 2}, "terminal is -inf at stock=0"),
+        ({"feasible": lambda stock: stock > 0}, "No action is left at stock=0"),
+        ({"actions": {"order": rc.Interval(0, lambda stock: 150 - stock)}}, "range is empty"),
+    ],
+)  # fmt: skip
+def test_a_faulty_function_is_located(changes, message, grid):
+    with pytest.raises(rc.ModelError, match=message):
+        rc.solve(shop(**changes), rc.TotalVariation(0.1), data=DEMAND, grid=grid)
+
+
+def test_a_random_function_is_refused():
+    with pytest.raises(rc.ModelError, match="deterministic"):
+        solve(shop(cost=lambda order: order + np.random.default_rng().random()))
+
+
+@pytest.mark.parametrize(
+    ("cost", "exact"),
+    [
+        (lambda x: x**12, lambda x: x**12),
+        (lambda x: x * 10**17 / 10**17, float),
+        (lambda x: 2 ** -(x % 3), lambda x: 2 ** -(x % 3)),
+    ],
+)
+def test_integers_do_not_overflow(cost, exact):
+    problem = rc.Problem(
+        states=rc.Integers(0, 300), actions=rc.Integers(0, 300), disturbances=rc.Finite([0]),
+        dynamics=lambda x: x, cost=cost, horizon=1,
+    )  # fmt: skip
+    states = [1, 2, 95, 300]
+    assert rc.solve(problem, data=[0]).value(states) == pytest.approx([float(exact(x)) for x in states])
+
+
+def test_a_discrete_state_must_be_hit_exactly():
+    problem = rc.Problem(
+        states=rc.Finite([0, 1, 5]), actions=rc.Finite([0]), disturbances=rc.Finite([0]),
+        dynamics=lambda x: x / 2, cost=lambda x: x, horizon=2, outside="clip",
+    )  # fmt: skip
+    with pytest.raises(rc.ModelError, match=r"x=0\.5.*Return a member"):
+        rc.solve(problem, data=[0])
+    assert rc.solve(problem.replace(dynamics=lambda x: 5 * x), data=[0]).value([0, 1, 5]).tolist() == [
+        0,
+        6,
+        10,
+    ]

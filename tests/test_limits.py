@@ -1,0 +1,127 @@
+"""Size, interruption, threads, forks and installation."""
+
+import ast
+import multiprocessing
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import robust_control as rc
+from tests.conftest import DEMAND, shop
+
+PACKAGE = Path(rc.__file__).parent
+
+
+def python(code, **options):
+    return subprocess.run(
+        [sys.executable, "-c", code], check=True, capture_output=True, text=True, **options
+    ).stdout
+
+
+@pytest.mark.parametrize(
+    ("changes", "grid"),
+    [
+        ({}, {"stock": 10**10}), ({}, {"order": 10**11}), ({}, {"stock": 10**6, "order": 10**6}), ({}, {"demand": 10**11}),
+        ({"horizon": 10**10}, {}), ({"states": {"stock": rc.Integers(0, 10**12)}}, {}),
+        ({"actions": {"order": rc.Integers(0, lambda stock: 10**11)}}, {}), ({"disturbances": {"demand": rc.Integers(0, 10**12)}}, {}),
+    ],
+)  # fmt: skip
+def test_a_huge_problem_is_refused_before_allocating(changes, grid):
+    tracemalloc.start()
+    try:
+        with pytest.raises(rc.ModelError, match="too large.*GB.*grid="):
+            rc.solve(shop(**changes), rc.Wasserstein(1.0), data=[1], grid=grid)
+        assert tracemalloc.get_traced_memory()[1] < 2e7
+    finally:
+        tracemalloc.stop()
+
+
+def objective(radius):
+    return rc.solve(shop(), rc.KL(radius), data=DEMAND, threads=2).objective
+
+
+def test_solves_from_several_threads():
+    radii = [0.1, 0.2, 0.3, 0.4] * 2
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(objective, radii)) == list(map(objective, radii))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_solves_after_a_fork():
+    expected = objective(0.1)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(objective, [0.1]).get(120) == expected
+
+
+ENDLESS = """
+import signal, numpy as np, robust_control as rc
+signal.signal(signal.SIGINT, signal.default_int_handler)
+data = np.linspace(0, 90, 500)
+rc.solve(rc.problems.inventory(), rc.KL(0.1), data=data)
+try:
+    print(flush=True)
+    rc.solve(rc.problems.inventory(horizon=10_000), rc.KL(0.1), data=data, grid={"stock": 3001}, optimistic=True, threads=2)
+except KeyboardInterrupt:
+    raise SystemExit(42)
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
+def test_ctrl_c_stops_a_solve_that_would_take_hours():
+    process = subprocess.Popen([sys.executable, "-c", ENDLESS], stdout=subprocess.PIPE)
+    try:
+        process.stdout.readline()
+        time.sleep(1)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 42
+    finally:
+        process.kill()
+
+
+def test_import_is_light():
+    loaded = python("import sys, robust_control; print(*sys.modules)").split()
+    assert not {"ot", "xarray", "pandas", "matplotlib", "joblib", "scipy.sparse", "scipy.stats"} & set(loaded)
+
+
+KERNEL = """
+import robust_control as rc
+from robust_control.balls.divergence_kernel import maximise
+print(round(rc.PearsonChiSquared(0.25).worst_case([0, 1], [0.5, 0.5]).value, 9), len(maximise.stats.cache_hits))
+"""
+
+
+def test_kernels_are_cached_and_work_where_nothing_can_be_written(tmp_path):
+    python(KERNEL)
+    assert python(KERNEL).split() == ["0.75", "1"]
+    shutil.copytree(PACKAGE, tmp_path / "robust_control", ignore=shutil.ignore_patterns("__pycache__"))
+    # A file where a cache folder belongs stops even a user who ignores permissions.
+    for folder in [tmp_path, *filter(Path.is_dir, tmp_path.rglob("*"))]:
+        (folder / "__pycache__").touch()
+    nowhere = str(tmp_path / "__pycache__")
+    environment = os.environ | {"HOME": nowhere, "XDG_CACHE_HOME": nowhere, "NUMBA_CACHE_DIR": nowhere}
+    assert python(KERNEL, cwd=tmp_path, env=environment).split() == ["0.75", "0"]
+
+
+def test_no_kernel_calls_one_from_another_file():
+    """Numba's cache would not notice an edit to that other file."""
+    kernels = list(PACKAGE.rglob("*_kernel.py"))
+    sources = {
+        node.module
+        for path in kernels
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(node, ast.ImportFrom)
+    }
+    assert kernels
+    assert {name for name in sources if name.startswith("robust_control")} == {
+        "robust_control.arrays",
+        "robust_control.runtime.jit",
+    }

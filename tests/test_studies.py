@@ -1,0 +1,130 @@
+import json
+import subprocess
+import sys
+import time
+
+import joblib
+import numpy as np
+import pytest
+import xarray
+from scipy import stats
+
+import robust_control as rc
+from tests.conftest import COARSE, DEMAND, shop
+
+TRUTH = stats.gamma(6, scale=4)
+REPAIR = rc.problems.machine_repair()
+
+
+def small_study(**options):
+    balls = {
+        "plain": None,
+        "shrinking": rc.Wasserstein(lambda n: 10 / n),
+        "spread": lambda model, data: rc.KL(1 / data.std()),
+    }
+    return rc.studies.convergence(
+        shop(), balls, truth=TRUTH, sizes=[5, 50], trials=3, rng=7, grid=COARSE, **options
+    )
+
+
+def test_values_converge_and_the_dataset_saves(tmp_path):
+    balls = [rc.TotalVariation(confidence=0.9), rc.SRectangular(rc.Burg(confidence=0.9))]
+    study = rc.studies.convergence(REPAIR, balls, sizes=[10, 1000, 500_000], trials=10, rng=0)
+    assert study["robust_value"].dims == ("ball", "size", "trial")
+    assert (study["robust_value"].mean("trial").diff("size") > 0).all()
+    assert study["robust_value"].sel(size=500_000).values == pytest.approx(
+        study["true_value"].item(), rel=0.05
+    )
+    assert study["out_of_sample_value"].sel(size=500_000).values == pytest.approx(-5.976244828)
+    assert (study["reliability"] == 1).all()
+    study.to_netcdf(tmp_path / "study.nc", engine="h5netcdf")
+    saved = xarray.load_dataset(tmp_path / "study.nc")
+    assert saved.identical(study)
+    assert json.loads(saved.attrs["settings"])["trials"] == 10
+
+
+def test_a_trial_can_be_repeated():
+    study = small_study()
+    model, data = rc.studies.trial_data(shop(), truth=TRUTH, size=50, trial=2, rng=study.attrs["seed"])
+    solution, trial = (
+        rc.solve(model, rc.Wasserstein(0.2), data=data, grid=COARSE),
+        study.sel(ball="shrinking", size=50, trial=2),
+    )
+    assert trial["robust_value"] == pytest.approx(solution.objective)
+    assert trial["out_of_sample_value"] == pytest.approx(rc.evaluate(model, solution, data=TRUTH).objective)
+
+
+def test_reliability_rises_with_the_radius():
+    study = rc.studies.reliability(
+        shop(), [rc.Wasserstein()], truth=TRUTH, sizes=[10], radii=[0, 1, 12], trials=20, rng=0, grid=COARSE
+    )
+    shares = study["reliability"].squeeze()
+    assert shares.sel(radius=0) < 0.7 < shares.sel(radius=12) == 1
+    balls = {"tv": rc.TotalVariation(confidence=0.9), "w": rc.Wasserstein()}
+    used = rc.studies.reliability(REPAIR, balls, sizes=[8], radii={"w": [0.1, 0.5]}, trials=2, rng=0)[
+        "radius_used"
+    ].values[:, 0, :, 0]
+    assert (used[0, 1] / used[0, 0], *used[1]) == (2, 0.1, 0.5)
+
+
+def test_refinement_finds_the_order_of_interpolation():
+    problem = shop(cost=lambda stock: np.exp(stock / 100), horizon=1)
+    study = rc.studies.refinement(
+        problem, data=DEMAND, grids=[{"stock": n, "order": 2} for n in (6, 11, 21, 41)]
+    )
+    assert study["order"] == pytest.approx(2, abs=0.01)
+    assert study["extrapolated"] == pytest.approx((np.e**2 - 1) / 2, rel=1e-6)
+    assert study["change"][2] / study["change"][3] == pytest.approx(4, rel=0.1)
+    assert np.isnan(rc.studies.refinement(shop(), data=DEMAND, grids=[11, 21, 41])["order"])
+
+
+def test_workers_change_nothing():
+    assert small_study(n_jobs=2).identical(small_study())
+
+
+def test_a_dask_cluster_changes_nothing():
+    from distributed import Client, LocalCluster
+
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with cluster, Client(cluster) as client, joblib.parallel_config(backend="dask"):
+        clustered = small_study()
+        assert any(client.run(lambda: "robust_control.studies.runner" in sys.modules).values())
+    assert clustered.identical(small_study())
+
+
+KILLED = """
+import sys, time, robust_control as rc
+def ball(model, data):
+    time.sleep(0.05)
+    return rc.KL(0.1)
+rc.studies.convergence(rc.problems.machine_repair(), [ball], sizes=[20], trials=200, checkpoint=sys.argv[1])
+"""
+
+
+def test_a_killed_study_resumes(tmp_path):
+    with subprocess.Popen([sys.executable, "-c", KILLED, tmp_path]) as process:
+        while len(list(tmp_path.glob("trial-*"))) < 5 and process.poll() is None:
+            time.sleep(0.02)
+        process.kill()
+    finished, calls = len(list(tmp_path.glob("trial-*"))), []
+
+    def ball(model, data, radius=0.1):
+        calls.append(1)
+        return rc.KL(radius)
+
+    settings = {"sizes": [20], "trials": 200, "checkpoint": tmp_path}
+    resumed = rc.studies.convergence(REPAIR, [ball], **settings)
+    assert 5 <= finished < 200
+    assert len(calls) == 200 - finished + 1
+    assert resumed.identical(
+        rc.studies.convergence(REPAIR, [ball], sizes=[20], trials=200, rng=resumed.attrs["seed"])
+    )
+    with pytest.raises(rc.ModelError, match="trials was 200"):
+        rc.studies.convergence(REPAIR, [ball], **settings | {"trials": 3})
+    with pytest.raises(rc.ModelError, match="a ball changed"):
+        rc.studies.convergence(REPAIR, {"ball": lambda model, data: rc.KL(0.2)}, **settings)
+
+
+def test_a_failing_trial_says_how_to_repeat_it():
+    with pytest.raises(RuntimeError, match=r"(?s)ZeroDivisionError.*trial_data\(.*size=4, trial=0, rng=3\)"):
+        rc.studies.convergence(REPAIR, [lambda model, data: 1 / 0], sizes=[4], trials=1, rng=3)
