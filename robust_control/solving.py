@@ -8,9 +8,9 @@ import numpy as np
 from robust_control.arrays import Floats
 from robust_control.balls.base import Ball
 from robust_control.balls.rectangular import SRectangular
-from robust_control.bellman.criteria import solve_values
+from robust_control.bellman.criteria import Values, solve_values
 from robust_control.bellman.sweep import Sweeper
-from robust_control.errors import ModelError
+from robust_control.errors import ConvergenceError, ModelError
 from robust_control.models.laws import read_laws
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import decode_columns
@@ -21,7 +21,7 @@ from robust_control.radii import Radii, grid_radii, tabular_radii
 from robust_control.runtime.progress import Progress
 from robust_control.runtime.workers import Workers
 from robust_control.solution import GridSolution, Solution, TabularSolution
-from robust_control.stages.base import Scheme
+from robust_control.stages.base import Scheme, Start
 from robust_control.stages.grid import GridScheme
 from robust_control.stages.snapshot import freeze_problem
 from robust_control.stages.tabular import TabularScheme
@@ -168,25 +168,47 @@ def _run(
         raise ModelError(f"tol={tol!r} must be a positive number, in the units of the cost.")
     workers = Workers(threads)
     scheme, radii, solution = discretise(model, policy, ball, data, grid, bool(optimistic), threads)
-    first_values = None if start is None else _starting_values(start, scheme)
+    first = None if start is None else _starting_values(start, scheme)
     with workers, Progress(progress, scheme.criterion.horizon) as bar:
-        values = solve_values(Sweeper(scheme, workers, bar, prune), tol, first_values)
+        values = solve_values(Sweeper(scheme, workers, bar, prune, first or _coarse_start(scheme, workers)), tol)
     scheme.release()
     return solution(scheme, values, radii)
 
 
-def _starting_values(start: Any, scheme: Scheme) -> Floats:
-    """Only values carry over: bounds from another radius or other data would not hold."""
+def _coarse_start(scheme: Scheme, workers: Workers) -> Start | None:
+    """A rough solution on a coarser grid saves the first, dearest sweeps."""
+    if not isinstance(scheme, GridScheme) or scheme.criterion.horizon is not None:
+        return None
+    try:
+        if (coarse := scheme.coarser()) is None:
+            return None
+        rough = solve_values(Sweeper(coarse, workers, Progress(False), True, _coarse_start(coarse, workers)), None, 1e-3)
+    except (ModelError, ConvergenceError):  # the real grid has the last word
+        return None
+    return _transfer(coarse, rough, scheme, scheme.grid.points)
+
+
+def _transfer(source: GridScheme, values: Values, target: GridScheme, states: Floats) -> Start:
+    """Interpolated values and, if the actions' slots match, the nearest node's action."""
+    rows = None
+    if source.policy is None and target.policy is None and source.slots == target.slots:
+        slots = values.mixes[-1].rows[source.grid.nearest(states)] % source.slots
+        rows = np.arange(target.count) * target.slots + slots
+    return source.grid.interpolate(values.relative[0], states), rows
+
+
+def _starting_values(start: Any, scheme: Scheme) -> Start:
+    """Only values and best actions carry over: bounds from another radius or other data would not hold."""
     if (
         isinstance(start, TabularSolution)
         and isinstance(scheme, TabularScheme)
         and start.scheme.count == scheme.count
     ):
-        return start.values.relative[0]
+        return start.values.relative[0], None
     if isinstance(start, GridSolution) and isinstance(scheme, GridScheme):
         own, spaces = start.model.states, scheme.problem.states
         if set(own) == set(spaces):
             values = decode_columns(spaces, scheme.grid.points)
             codes = np.stack([space.to_codes(values[name], "start") for name, space in own.items()], axis=1)
-            return start.scheme.grid.interpolate(start.values.relative[0], codes)
+            return _transfer(start.scheme, start.values, scheme, codes)
     raise ModelError("start must be an earlier solution of a model with the same states.")

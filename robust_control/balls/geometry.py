@@ -8,7 +8,7 @@ import numpy as np
 
 from robust_control.arrays import EPSILON, Columns, Floats, Ints, cuts, offsets, ranges
 from robust_control.balls.batch import Layouts
-from robust_control.balls.transport_kernel import LINE, ROUTES, STILL
+from robust_control.balls.transport_kernel import DEAREST, LINE, ROUTES, STILL
 from robust_control.errors import ModelError, suggest
 from robust_control.models.values import finite_floats
 from robust_control.runtime.memory import require_memory
@@ -126,7 +126,7 @@ def _routes(
         targets.append((to - first[to])[ranked].astype(np.uint32))
         with np.errstate(over="ignore"):
             costs.append(
-                distance[ranked] if order == np.inf else np.minimum((distance[ranked] / unit) ** order, 1e150)
+                distance[ranked] if order == np.inf else np.minimum((distance[ranked] / unit) ** order, DEAREST)
             )
     return Geometry(
         ROUTES, order, np.empty(0), slack, offsets(kept), np.concatenate(targets), np.concatenate(costs), unit

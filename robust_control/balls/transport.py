@@ -42,12 +42,13 @@ class Transport(Ball):
         self._run(batch, geometry, radii, Worst.empty(batch, np.empty(len(batch.z))), influence)
         return influence
 
-    def _run(self, batch: Batch, geometry: Geometry, radii: Floats, out: Worst, influence: Floats) -> None:
+    def _run(self, batch: Batch, geometry: Any, radii: Floats, out: Worst, influence: Floats) -> None:
         width = int(batch.size.max()) + 1
         floats = scratch("transport", kernel.FLOAT_ROWS * width).reshape(-1, width)
         indices = scratch("transport indices", kernel.INDEX_ROWS * width, np.uint32).reshape(-1, width)
+        shortlist = scratch("shortlist", min(width * width, len(geometry.route_targets)) + 1, np.uint32)
         shares = self._fixed_share, self._share_rate
-        kernel.maximise(*batch, *geometry, radii, *shares, *out, influence, floats, indices)
+        kernel.maximise(*batch, *geometry, radii, *shares, *out, influence, floats, indices, shortlist)
 
 
 class TotalVariation(Transport):

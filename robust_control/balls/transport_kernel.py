@@ -8,23 +8,51 @@ search keeps a `near` plan within the budget and a `far` plan beyond it, and tri
 tangents cross. The mix of the two that spends exactly 1 is the worst case.
 
 A plan is rows of scratch with an entry for each source (a point with p > 0): its `move` (a target point,
-or a route to one), that move's `cost` (D/b)^r, and the mass `kept` from the free share.
+or a route to one), and the mass `kept` from the free share. Costs are measured down from the top.
+Inner loops avoid branches on the data, which a processor cannot predict.
 """
+
+import math
 
 import numpy as np
 
 from robust_control.arrays import EPSILON, Columns, Floats, Ints
-from robust_control.runtime.jit import helper, kernel, summing_helper
+from robust_control.runtime.jit import finite_helper, helper, kernel, summing_helper
 
 STILL, LINE, ROUTES = range(3)  # how targets are found
-FLOAT_ROWS, INDEX_ROWS = 12, 6
+FLOAT_ROWS, INDEX_ROWS = 15, 5
 
 _MOST_STEPS = 400
-_DEAREST = 1e150  # a cap on the cost of a move, which keeps high orders finite
+_FEW = 24  # up to this many values, comparing every pair beats partitioning
+_RUN = 8  # routes tested at once
+DEAREST = 1e150  # a cap on the cost of a move, which keeps high orders finite
+
+index = np.uint64
+
+
+@summing_helper
+def _is_finite(z: Floats) -> bool:
+    total = 0.0
+    for k in range(len(z)):
+        total += z[k] - z[k]
+    return total == 0
+
+
+@finite_helper
+def _extremes(z: Floats) -> tuple[float, float, int]:
+    """The largest and the least value, and the first place of the largest."""
+    top = bottom = z[0]
+    for k in range(len(z)):
+        top, bottom = z[k] if z[k] > top else top, z[k] if z[k] < bottom else bottom
+    peak = len(z)
+    for k in range(len(z)):
+        peak = min(peak, k if z[k] == top else len(z))
+    return top, bottom, peak
 
 
 @summing_helper
 def _masses(y: Floats, p: Floats, n: int, pivot: float) -> tuple[float, float]:
+    """The mass below the pivot, and at it."""
     below = level = 0.0
     for k in range(n):
         below += p[k] if y[k] < pivot else 0.0
@@ -32,70 +60,116 @@ def _masses(y: Floats, p: Floats, n: int, pivot: float) -> tuple[float, float]:
     return below, level
 
 
+@finite_helper
+def _quantile_of_few(y: Floats, p: Floats, n: int, share: float) -> float:
+    """The largest value with at most `share` below it."""
+    pivot = -1.7e308
+    for first in range(0, n, 4):
+        a, b = y[index(first)], y[index(min(first + 1, n - 1))]
+        c, d = y[index(min(first + 2, n - 1))], y[index(min(first + 3, n - 1))]
+        under_a = under_b = under_c = under_d = 0.0
+        for k in range(n):
+            under_a += p[k] if y[k] < a else 0.0
+            under_b += p[k] if y[k] < b else 0.0
+            under_c += p[k] if y[k] < c else 0.0
+            under_d += p[k] if y[k] < d else 0.0
+        a, b = a if under_a <= share else pivot, b if under_b <= share else pivot
+        c, d = c if under_c <= share else pivot, d if under_d <= share else pivot
+        pivot = max(max(pivot, max(a, b)), max(c, d))
+    return pivot
+
+
 @helper
 def _remove_lowest(y: Floats, p: Floats, n: int, share: float, kept: Floats, ys: Floats, ps: Floats) -> float:
     """Fill `kept` with p less the lowest `share` of it, by weighted selection. Returns the quantile."""
-    pivot, level, rest = -np.inf, 1.0, share
-    left, seed = n if share > 0 else 0, 12345
-    values, masses = y, p
-    while left > 0:
+    if share == 0:
+        for k in range(n):
+            kept[k] = p[k]
+        return -np.inf
+    values, masses, left, rest, total, seed, pivot = y, p, n, share, 1.0, 12345, 0.0
+    while left > _FEW:
+        # Of three values at random, take the one whose rank suits the share that is left.
         seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
-        pivot = values[(seed * left) >> 31]
+        place = (seed * (left // 3)) >> 31
+        a, b, c = values[place], values[place + left // 3], values[place + 2 * (left // 3)]
+        low, high = min(a, b), max(a, b)
+        pivot = min(low, c) if 4 * rest < total else max(high, c) if 4 * rest > 3 * total else max(low, min(high, c))
         below, level = _masses(values, masses, left, pivot)
-        lower = below > rest
-        if not lower and rest < below + level:
-            rest -= below
-            break
-        if not lower:
-            rest -= below + level
-        side, count = 1.0 if lower else -1.0, np.uint64(0)
-        for k in range(left):
-            value = values[k]
-            ys[count], ps[count] = value, masses[k]
-            count += np.uint64(side * (pivot - value) > 0)
-        left, values, masses = np.int64(count), ys, ps
-        if left == 0:
-            rest = level
-    fraction = 1 - rest / level
+        lower, count = below > rest, index(0)
+        if lower or rest >= below + level:
+            rest, total = (rest, below) if lower else (rest - below - level, total - below - level)
+            side = 1.0 if lower else -1.0
+            for k in range(left):
+                value = values[k]
+                ys[count], ps[count] = value, masses[k]
+                count += index(side * (pivot - value) > 0)
+        values, masses, left = ys, ps, np.int64(count)
+    if left:
+        pivot = _quantile_of_few(values, masses, left, max(rest, 0.0))
+    below, level = _masses(y, p, n, pivot)
+    fraction = min(max(1 - (share - below) / level, 0.0), 1.0) if level > 0 and share < 1 else 0.0
     for k in range(n):
-        kept[k] = p[k] * (1.0 if y[k] > pivot else fraction if y[k] == pivot else 0.0)
+        kept[k] = p[k] * ((1.0 if y[k] > pivot else 0.0) + (fraction if y[k] == pivot else 0.0))
     return pivot
+
+
+@summing_helper
+def _dot(values: Floats, origin: float, masses: Floats, n: int) -> float:
+    total = 0.0
+    for k in range(n):
+        total += masses[k] * (values[k] - origin)
+    return total
 
 
 @helper
 def _move_cost(length: float, order: float) -> float:
     if order == 1:
         return length
-    if order == 2:
-        return min(length * length, _DEAREST)
     if order == np.inf:
-        return 0.0 if length <= 1 else _DEAREST
-    return min(length**order, _DEAREST)
+        return 0.0 if length <= 1 else DEAREST
+    cost = length * length if order == 2 else length**order
+    return cost if cost < DEAREST else DEAREST
 
 
-@helper
-def _line_first_order(z: Floats, x: Floats, rate: float, best: Floats, target: Columns) -> None:
-    """Each point's best target when a unit of distance costs `rate`: one pass in each direction."""
-    record, holder, origin = -np.inf, 0, x[0]
+@finite_helper
+def _line_first_order(z: Floats, x: Floats, rate: float, source: Columns, n: int, work: Floats, move: Columns) -> None:
+    """When a unit of distance costs `rate`, the best offer from each side is a running maximum."""
+    from_left, left_holders, from_right, right_holders = work[0], work[1], work[2], work[3]
+    last = len(z) - 1
+    left, right, left_holder, right_holder = -1.7e308, -1.7e308, 0.0, 0.0
     for k in range(len(z)):
-        offer = z[k] + rate * (x[k] - origin)
-        holder = k if offer >= record else holder
-        record = max(record, offer)
-        best[k], target[k] = record - rate * (x[k] - origin), holder
-    record = -np.inf
-    for back in range(len(z)):
-        k = np.uint64(len(z) - 1 - back)
-        offer = z[k] - rate * (x[k] - origin)
-        holder = len(z) - 1 - back if offer >= record else holder
-        record = max(record, offer)
-        beats = record + rate * (x[k] - origin) > best[k] and holder != len(z) - 1 - back
-        target[k] = holder if beats else target[k]
+        back = index(last - k)
+        leftward, rightward = z[k] + rate * x[k], z[back] - rate * x[back]
+        # A record holder's number is the largest so far, so it is a running maximum too.
+        left_holder = max(left_holder, k * np.float64(leftward >= left))
+        right_holder = max(right_holder, k * np.float64(rightward >= right))
+        left, right = max(left, leftward), max(right, rightward)
+        from_left[k], left_holders[k], from_right[back], right_holders[back] = left, left_holder, right, right_holder
+    for i in range(n):
+        k = source[i]
+        west, east = np.int32(left_holders[k]), np.int32(last) - np.int32(right_holders[k])
+        eastward = (from_right[k] - from_left[k] + 2 * rate * x[k] > 0) & (east != k) | (west == k)
+        move[i] = west + eastward * (east - west)
+
+
+@finite_helper
+def _best_between(z: Floats, x: Floats, origin: float, price: float, order: float, offers: Floats) -> int:
+    """Order 0 stands for infinity."""
+    for j in range(len(z)):
+        gap = abs(x[j] - origin)
+        offers[j] = z[j] - price * (min(gap * gap if order == 2 else gap**order, DEAREST) if order > 0 else DEAREST * (gap > 1))
+    if len(z) >= _FEW:
+        return _extremes(offers[: len(z)])[2]
+    record, holder = -1.7e308, 0.0
+    for j in range(len(z)):
+        holder, record = max(holder, j * np.float64(offers[j] > record)), max(record, offers[j])
+    return np.int64(holder)
 
 
 @helper
 def _line_any_order(
-    z: Floats, x: Floats, source: Columns, n: int, price: float, unit: float, order: float,
-    near: Columns, far: Columns, bracketed: bool, move: Columns,
+    z: Floats, x: Floats, source: Columns, n: int, price: float, order: float,
+    near: Columns, far: Columns, bracketed: bool, move: Columns, offers: Floats,
 ) -> None:  # fmt: skip
     """Best targets never cross on a line, so each source searches only between its neighbours' targets."""
     stride = 1
@@ -106,53 +180,42 @@ def _line_any_order(
             if bracketed and near[i] == far[i]:
                 move[i] = near[i]
                 continue
-            low = np.int64(move[i - stride]) if i >= stride else 0
-            high = np.int64(move[i + stride]) if i + stride < n else len(z) - 1
-            origin, record, holder = x[source[i]], -np.inf, source[i]
-            for j in range(np.uint64(min(low, high)), np.uint64(max(low, high) + 1)):
-                offer = z[j] - price * _move_cost(abs(x[j] - origin) * unit, order)
-                holder = np.uint32(j) if offer > record else holder
-                record = max(record, offer)
-            move[i] = holder
+            west = np.int64(move[i - stride]) if i >= stride else 0
+            east = np.int64(move[i + stride]) if i + stride < n else len(z) - 1
+            low, high = min(west, east), max(west, east) + 1
+            move[i] = low + _best_between(z[low:high], x[low:high], x[source[i]], price, order if order < np.inf else 0.0, offers)
         stride //= 2
 
 
-@helper
-def _best_route(
-    z: Floats, top: float, rate: float, limit: float, targets: Columns, costs: Floats, first: int, last: int
+@finite_helper
+def _scan_routes(
+    z: Floats, rate: float, limit: float, targets: Columns, costs: Floats, first: int, last: int, shortlist: Columns, listed: int
 ) -> int:
-    """The best of one source's routes, which are sorted by cost. The scan ends when no later one can win."""
-    record, holder = -np.inf, first
-    for route in range(np.uint64(first), np.uint64(last + 1)):
-        toll = rate * costs[route]
-        if top - toll <= record or costs[route] > limit:
-            break
-        offer = z[targets[route]] - toll
-        holder = np.int64(route) if offer > record else holder
-        record = max(record, offer)
-    return holder
-
-
-@summing_helper
-def _totals(loss: Floats, cost: Floats, kept: Floats, n: int) -> tuple[float, float]:
-    gain = spend = 0.0
-    for i in range(n):
-        gain += kept[i] * loss[i]
-        spend += kept[i] * cost[i]
-    return gain, spend
+    """Append each route that beats all of the source's cheaper ones. No other can win at a higher price."""
+    record, at, route, end = -1.7e308, index(listed), index(first), index(last)
+    while route < end and costs[route] <= limit and -rate * costs[route] > record:
+        stop, best = min(route + index(_RUN), end), 1.0
+        if stop - route == index(_RUN):
+            best = record
+            for k in range(_RUN):
+                best = max(best, z[targets[route + index(k)]] - rate * costs[route + index(k)])
+        if best > record:
+            for each in range(route, stop):
+                offer = z[targets[each]] - rate * costs[each] if costs[each] <= limit else record
+                shortlist[at] = each
+                at += index(offer > record)
+                record = max(record, offer)
+        route = stop
+    return np.int64(at)
 
 
 @helper
-def _survey(z: Floats, weights: Floats, source: Columns, p: Floats) -> tuple[int, int, float, float]:
-    """List the sources. Returns their count, the top's place, and the largest and least z (NaN if any is)."""
-    n, peak, top, bottom, poison = np.uint64(0), 0, z[0], z[0], 0.0
-    for k in range(len(z)):
-        source[n], p[n] = k, weights[k]
-        n += np.uint64(weights[k] > 0)
-        peak = k if z[k] > top else peak
-        top, bottom = max(top, z[k]), min(bottom, z[k])
-        poison = z[k] if z[k] != z[k] else poison
-    return np.int64(n), peak, top, bottom + poison
+def _best_listed(z: Floats, rate: float, targets: Columns, costs: Floats, shortlist: Columns) -> int:
+    record, holder = -np.inf, shortlist[0]
+    for route in shortlist:
+        offer = z[targets[route]] - rate * costs[route]
+        record, holder = (offer, route) if offer > record else (record, holder)
+    return holder
 
 
 @kernel
@@ -162,101 +225,89 @@ def maximise(
     route_bounds: Ints, route_targets: Columns, route_costs: Floats, route_unit: float,
     radii: Floats, fixed_share: float, share_rate: float,
     value: Floats, slope: Floats, magnitude: Floats, q_all: Floats, influence: Floats,
-    floats: Floats, indices: Columns,
+    floats: Floats, indices: Columns, shortlist: Columns,
 ) -> None:  # fmt: skip
     """The budget is the radius, and δ = fixed_share + share_rate · radius. `influence` may be empty."""
-    p, y, loss, ys, ps, shifted = floats[0], floats[1], floats[2], floats[3], floats[4], floats[5]
-    costs, kepts = floats[6:9], floats[9:12]
-    source, moves, line_target = indices[0], indices[1:4], indices[4]
-    last_price = 0.0  # neighbouring rows have similar prices
+    p, y, loss, cost, ys, ps = floats[0], floats[1], floats[2], floats[3], floats[4], floats[5]
+    kepts, work = floats[8:11], floats[11:15]
+    source, list_bounds, moves = indices[0], indices[1], indices[2:5]
+    windowed = order == np.inf
+    last_price, usual_leap = 0.0, 0.5  # neighbouring rows have similar prices; the leap is a logarithm
     for row in range(len(start)):
         first, count, place, radius = start[row], size[row], point_start[row], radii[row]
         raw, q = z_all[first : first + count], q_all[first : first + count]
-        n, peak, top, bottom = _survey(raw, weights[weight_start[row] : weight_start[row] + count], source, p)
-        span = top - bottom
-        if not span < np.inf:
+        nominal = weights[weight_start[row] : weight_start[row] + count]
+        if not _is_finite(raw):
             value[row] = np.nan
             continue
-        magnitude[row] = max(abs(top), abs(bottom))
+        top, bottom, peak = _extremes(raw)
+        span, magnitude[row] = top - bottom, max(abs(top), abs(bottom))
         share = min(fixed_share + share_rate * radius, 1.0) if share_rate > 0 else fixed_share
 
-        # At an infinite price nothing moves. Everything below is measured down from the top.
-        near, far, trial = 0, 1, 2
-        for i in range(n):
-            y[i] = raw[source[i]] - top
-            costs[near, i] = 0.0
-        quantile = _remove_lowest(y, p, n, share, kepts[near], ys, ps)
-        near_gain, near_spend = _totals(y, costs[near], kepts[near], n)
-        far_gain, far_spend, best_price, have_far = 0.0, 2.0, 0.0, False
-        if len(influence):
-            for i in range(n):
-                influence[first + source[i]] = max(y[i], quantile)
-        moving = search != STILL and radius > 0 and near_gain < 0
-        routed = moving and search == ROUTES
-        for i in range(n):
-            moves[near, i] = route_bounds[place + source[i]] if routed else source[i]
+        # At an infinite price nothing moves.
+        quantile = _remove_lowest(raw, nominal, count, share, q, ys, ps) - top
+        near_gain, best_price = _dot(raw, top, q, count), 0.0
+        for k in range(count if len(influence) else 0):
+            influence[first + k] = max(raw[k] - top, quantile)
 
-        if moving:
-            z, x = shifted[:count], line[place : place + count]
-            for k in range(count):
-                z[k] = raw[k] - top
-            windowed = order == np.inf
+        if search != STILL and radius > 0 and near_gain < 0:
+            near, far, trial, sources = 0, 1, 2, index(0)
+            z, x, routed = floats[6, :count], floats[7, :count], search == ROUTES
             unit = 1 / (radius + slack) if windowed else 1 / radius
+            for k in range(count):
+                z[k], source[sources], p[sources], kepts[near, sources] = raw[k] - top, k, nominal[k], q[k]
+                sources += index(nominal[k] > 0)
+            n = np.int64(sources)
+            for i in range(n):
+                moves[near, i] = route_bounds[place + source[i]] if routed else source[i]
+            for k in range(0 if routed else count):
+                x[k] = (line[index(place + k)] - line[place]) * unit
             route_scale = 0.0 if windowed else _move_cost(route_unit * unit, order)
-            limit = radius + slack if windowed else np.inf
-            warm = 0 < last_price < -near_gain
-            price, leap = (last_price, 1.02) if warm else (-near_gain / 8, 3.0)
+
+            leap = math.exp(usual_leap)
+            price = last_price if 0 < last_price < -near_gain else -near_gain / 8
+            price = 1.0 if windowed else price / leap if routed else price
+            near_spend, far_gain, far_spend, have_far = 0.0, 0.0, 2.0, False
             near_price, far_price, best_dual = np.inf, 0.0, np.inf
             for step in range(_MOST_STEPS):
-                move, cost, kept = moves[trial], costs[trial], kepts[trial]
-                if search == ROUTES:
+                move, kept, rate = moves[trial], kepts[trial], price * route_scale
+                if routed:
+                    list_bounds[0], limit = 0, radius + slack if windowed else np.inf
                     for i in range(n):
-                        last = moves[far, i] if have_far else route_bounds[place + source[i] + 1] - 1
-                        move[i] = _best_route(
-                            z, 0.0, price * route_scale, limit, route_targets, route_costs,
-                            np.int64(moves[near, i]), np.int64(last),
-                        )  # fmt: skip
+                        if not have_far:
+                            own = route_bounds[place + source[i] :]
+                            list_bounds[i + 1] = _scan_routes(z, rate, limit, route_targets, route_costs, own[0], own[1], shortlist, np.int64(list_bounds[i]))
+                            move[i] = shortlist[list_bounds[i + 1] - 1]
+                        elif moves[near, i] == moves[far, i]:
+                            move[i] = moves[near, i]
+                        else:
+                            move[i] = _best_listed(z, rate, route_targets, route_costs, shortlist[list_bounds[i] : list_bounds[i + 1]])
                         loss[i], cost[i] = z[route_targets[move[i]]], route_costs[move[i]] * route_scale
                 else:
                     if order == 1:
-                        _line_first_order(z, x, price * unit, ys, line_target)
-                        for i in range(n):
-                            move[i] = line_target[source[i]]
+                        _line_first_order(z, x, price, source, n, work, move)
                     else:
-                        _line_any_order(
-                            z, x, source, n, price, unit, order, moves[near], moves[far], have_far, move
-                        )
+                        _line_any_order(z, x, source, n, price, order, moves[near], moves[far], have_far, move, ys)
                     for i in range(n):
-                        loss[i], cost[i] = (
-                            z[move[i]],
-                            _move_cost(abs(x[move[i]] - x[source[i]]) * unit, order),
-                        )
+                        loss[i], cost[i] = z[move[i]], _move_cost(abs(x[move[i]] - x[source[i]]), order)
                 for i in range(n):
                     y[i] = loss[i] - price * cost[i]
                 level = _remove_lowest(y, p, n, share, kept, ys, ps)
-                gain, spend = _totals(loss, cost, kept, n)
-                dual = 0.0 + gain + (0.0 if windowed else price * (1 - spend))
-                if dual < best_dual:
-                    best_dual, best_price, quantile = dual, 0.0 if windowed else price, level
-                    if len(influence):
-                        for i in range(n):
-                            influence[first + source[i]] = max(y[i], level)
+                gain, spend = _dot(loss, 0.0, kept, n), _dot(cost, 0.0, kept, n)
+                if gain + price * (1 - spend) < best_dual:
+                    best_dual, best_price, quantile = gain + price * (1 - spend), price * (not windowed), level
+                    for i in range(n if len(influence) else 0):
+                        influence[first + source[i]] = max(y[i], level)
                 if spend > 1:
-                    far, trial, far_gain, far_spend, far_price, have_far = (
-                        trial,
-                        far,
-                        gain,
-                        spend,
-                        price,
-                        True,
-                    )
+                    far, trial, far_gain, far_spend, far_price, have_far = trial, far, gain, spend, price, True
                 else:
                     near, trial, near_gain, near_spend, near_price = trial, near, gain, spend, price
+
                 if windowed or near_price == 0:
                     break
                 if not have_far:
                     price = 0.0 if near_gain == 0 or leap > 1e30 else price / leap
-                    leap = leap * leap * leap
+                    leap *= leap * 1.01
                     continue
                 crossing = (far_gain - near_gain) / (far_spend - near_spend)
                 if best_dual - (near_gain + crossing * (1 - near_spend)) <= 4 * EPSILON * span:
@@ -264,23 +315,27 @@ def maximise(
                 if not far_price < crossing < near_price:
                     break
                 price = crossing
-                if near_price == np.inf and far_price > 0:
-                    price = min(far_price * leap, crossing if order == 1 else np.inf)
-                    leap = min(leap * leap * leap, 1e6)
+                if near_price == np.inf and far_price > 0 and order > 1:
+                    price, leap = max(far_price * leap, crossing / 2), min(leap * leap * 1.01, 1e6)
                 elif step > 10 and step % 2 and near_price > 4 * far_price:
                     # With a high order, tangents creep across many powers of ten.
                     price = np.sqrt(crossing) * np.sqrt(min(near_price, span))
-            last_price = best_price
+            if best_price > 0:
+                if last_price > 0:
+                    usual_leap += (min(1.5 * abs(math.log(best_price / last_price)), 1.0) + 1e-4 - usual_leap) / 4
+                last_price = best_price
 
-        blend = (1 - near_spend) / (far_spend - near_spend) if have_far else 0.0
-        for k in range(count):
-            q[k] = 0.0
-        for i in range(n):
-            q[route_targets[moves[near, i]] if routed else moves[near, i]] += (1 - blend) * kepts[near, i]
-        for i in range(n if have_far else 0):
-            q[route_targets[moves[far, i]] if routed else moves[far, i]] += blend * kepts[far, i]
+            blend = (1 - near_spend) / (far_spend - near_spend) if have_far else 0.0
+            for k in range(count):
+                q[k] = 0.0
+            for i in range(n):
+                q[route_targets[moves[near, i]] if routed else moves[near, i]] += (1 - blend) * kepts[near, i]
+            for i in range(n if have_far else 0):
+                q[route_targets[moves[far, i]] if routed else moves[far, i]] += blend * kepts[far, i]
+            near_gain += blend * (far_gain - near_gain)
+
         q[peak] += share
-        value[row] = top + (near_gain + blend * (far_gain - near_gain))
+        value[row] = top + near_gain
         slope[row] = -quantile * share_rate if 0 < share < 1 else 0.0
         if best_price > 0:
             slope[row] += order * best_price / radius

@@ -56,12 +56,12 @@ class _Iteration:
         return _Iterate(v, backups, residual, high - low, backups.levels[0] + (low + high) / 2)
 
 
-def solve_values(sweeper: Sweeper, tol: float | None, start: Floats | None) -> Values:
+def solve_values(sweeper: Sweeper, tol: float | None, relative: float = RELATIVE_TOLERANCE) -> Values:
+    """Without `tol`, the goal is `relative` to the spread of the values."""
     criterion = sweeper.scheme.criterion
     if criterion.horizon is not None:
         return _finite(sweeper, tol)
-    v = np.zeros(sweeper.scheme.count) if start is None else start
-    return (_average if criterion.average else _discounted)(_Iteration(sweeper), v, tol)
+    return (_average if criterion.average else _discounted)(_Iteration(sweeper), sweeper.first_values, tol, relative)
 
 
 def _scale(values: Floats) -> float:
@@ -87,7 +87,7 @@ def _finite(sweeper: Sweeper, tol: float | None) -> Values:
     return Values(backups.relative, backups.levels, backups.mixes, bound, stages)
 
 
-def _discounted(iteration: _Iteration, v: Floats, tol: float | None) -> Values:
+def _discounted(iteration: _Iteration, v: Floats, tol: float | None, relative: float) -> Values:
     """Policy iteration.
 
     Updating both players at once is fastest but can cycle. If it stops making progress, each policy is
@@ -102,7 +102,7 @@ def _discounted(iteration: _Iteration, v: Floats, tol: float | None) -> Values:
         shift = now.middle / (1 - modulus)
         floor = now.backups.rounding / (1 - modulus) + 2 * EPSILON * abs(shift)
         bound = now.span / 2 / (1 - modulus) + floor
-        goal = max(RELATIVE_TOLERANCE * _scale(now.v), 3 * floor) if tol is None else tol
+        goal = max(relative * _scale(now.v), 3 * floor) if tol is None else tol
         iteration.sweeper.progress.describe(f"error {bound:.1e}, goal {goal:.1e}")
         if bound <= goal:
             break
@@ -148,7 +148,7 @@ def _evaluate(iteration: _Iteration, v: Floats, mixes: list[Mix], modulus: float
     return v
 
 
-def _average(iteration: _Iteration, v: Floats, tol: float | None) -> Values:
+def _average(iteration: _Iteration, v: Floats, tol: float | None, relative: float) -> Values:
     """Runs of policy iteration, each kept only if it shrinks the span, between runs of (v + Tv)/2.
 
     The damped step never widens the span, and converges whenever the gain is the same at every state.
@@ -160,7 +160,7 @@ def _average(iteration: _Iteration, v: Floats, tol: float | None) -> Values:
         floor = best.backups.rounding / stages + EPSILON * abs(best.middle)
         bound = best.span / 2 / stages + floor
         scale = min(first_scale, _scale(best.v)) / stages
-        goal = max(RELATIVE_TOLERANCE * scale, 3 * floor) if tol is None else tol
+        goal = max(relative * scale, 3 * floor) if tol is None else tol
         iteration.sweeper.progress.describe(f"error {bound:.1e}, goal {goal:.1e}")
         if bound <= goal:
             break

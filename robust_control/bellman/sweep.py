@@ -13,15 +13,15 @@ from robust_control.bellman.chain import Chain, Piece
 from robust_control.bellman.decisions import Decision
 from robust_control.runtime.progress import Progress
 from robust_control.runtime.workers import Workers
-from robust_control.stages.base import Atoms, Links, Mix, Scheme, Stage
+from robust_control.stages.base import Atoms, Links, Mix, Scheme, Stage, Start
 
 ROUNDING = 2 * TIE  # of a backup, relative to its outcomes: the slack for ties, and as much for arithmetic
 CHAIN_BUDGET = 2**30  # bytes
 
-_BLOCK_OUTCOMES = 2**18
+_BLOCK_OUTCOMES = 2**17
 _BLOCK_ROWS = 2**19
 _LONGEST_BLOCK = 1e8  # nanoseconds
-_SHORTEST_BLOCK = 1.5e5
+_SHORTEST_BLOCK = 4e5
 
 
 def plan_blocks(stage: Stage, threads: int) -> list[tuple[int, int]]:
@@ -66,10 +66,11 @@ class Pass(NamedTuple):
 class Sweeper:
     """Applies a scheme's stages, and carries each one's bounds from one application to the next."""
 
-    def __init__(self, scheme: Scheme, workers: Workers, progress: Progress, prune: bool = True) -> None:
+    def __init__(self, scheme: Scheme, workers: Workers, progress: Progress, prune: bool, start: Start | None) -> None:
         self.scheme, self.workers, self.progress, self._prune = scheme, workers, progress, prune
         self._known: dict[int, tuple[Stage, list[tuple[int, int]], Bounds | None]] = {}
-        self._guess: Ints | None = None
+        values, rows = scheme.first_guess()
+        self.first_values, self._guess = (start[0], rows if start[1] is None else start[1]) if start else (values, rows)
         self._chain_bytes = 0
 
     def backward(self, last: Floats, with_chains: bool = False, fixed: Sequence[Mix] | None = None) -> Pass:

@@ -91,6 +91,13 @@ class Layer:
         )
 
     @cached_property
+    def cheapest_rows(self) -> Ints:
+        """Each state's available row of least mean cost."""
+        count, slots = self.available.shape
+        costs = np.where(self.available, self.mean_costs.reshape(count, slots), np.inf)
+        return np.arange(count) * slots + costs.argmin(axis=1)
+
+    @cached_property
     def unobserved(self) -> Bools:
         """The available rows that have no observations."""
         if self.totals is None:

@@ -169,9 +169,7 @@ def worst_case(
     columns = [law.points.reshape(len(law.weights), -1)[:, column].tolist() for law in laws.values()]
     values = np.array(columns[0] + columns[1])
     points, places = np.unique(place(ax.xaxis, values), return_inverse=True)
-    few = len(points) <= _MOST_STEMS and np.diff(points).min(initial=np.inf) >= np.ptp(points) / (
-        2 * _MOST_STEMS
-    )
+    few = len(points) <= _MOST_STEMS and (np.diff(points) >= np.ptp(points) / (2 * _MOST_STEMS)).all()
     for side, (label, law), at in zip(
         (-1, 1), laws.items(), np.split(places, [len(columns[0])]), strict=True
     ):

@@ -39,3 +39,8 @@ def helper(function: Function, fastmath: Any = False) -> Function:
 def summing_helper(function: Function) -> Function:
     """A `helper` whose sums may be reordered."""
     return helper(function, REORDER_SUMS)
+
+
+def finite_helper(function: Function) -> Function:
+    """A `summing_helper` for values already checked to be numbers, so that maxima vectorise too."""
+    return helper(function, REORDER_SUMS | {"nnan", "nsz"})

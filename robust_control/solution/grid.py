@@ -1,6 +1,5 @@
 """The solution of a `Problem`."""
 
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -53,7 +52,7 @@ class GridSolution(Solution):
             return np.empty((0, len(self.model.actions)))
         if scheme.policy is not None:
             return scheme.rules.accept(states, scheme.policy.actions(states, t), t).actions
-        count = math.prod(scheme.rules.shape(scheme.action_nodes))
+        count = scheme.slots
         nearest = scheme.grid.nearest(states)
         slots = self.values.mixes[t].rows[nearest] % count
         between = np.flatnonzero((scheme.grid.points[nearest] != states).any(axis=1))

@@ -17,6 +17,8 @@ from robust_control.models.criterion import Criterion
 from robust_control.runtime.memory import scratch
 from robust_control.runtime.workers import Workers
 
+Start = tuple[Floats, Ints | None]  # values from which to iterate, and perhaps a promising row of each state
+
 
 class Mix(NamedTuple):
     """A policy at one stage: rows in increasing order, and the probability with which each is played."""
@@ -119,6 +121,9 @@ class Scheme(ABC):
     @abstractmethod
     def stage(self, t: int, workers: Workers) -> Stage:
         """The stage at `t`: the very same object for as long as nothing in it changes."""
+
+    def first_guess(self) -> Start:
+        return np.zeros(self.count), None
 
     @abstractmethod
     def terminal(self) -> Floats:

@@ -1,5 +1,6 @@
 """A `Problem` on a grid of states, as stages."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NoReturn, Protocol
 
@@ -24,6 +25,7 @@ from robust_control.stages.support import Support
 
 CHUNK = 2**17  # outcomes made at once
 _TYPICAL_SWEEPS = 10
+_WORTH_COARSENING = 2000  # states
 
 
 class GridPolicy(Protocol):
@@ -169,6 +171,7 @@ class GridScheme(Scheme):
         self.disturbance_axes = axes_of(problem.disturbances, chosen, 1024, "disturbance nodes")
         self.rules = ActionRules(problem, self.functions, self._probes())
         self.action_nodes = {} if policy else self.rules.common_nodes(chosen, self.grid.points)
+        self.slots = 1 if policy else math.prod(self.rules.shape(self.action_nodes))
         self._choices_timed = self.rules.timed or (policy is not None and policy.timed)
         outcome_sources = self.functions.payoff.sources | self.functions.dynamics.sources
         self.timed = self._choices_timed or laws.timed or "t" in outcome_sources
@@ -185,6 +188,15 @@ class GridScheme(Scheme):
         nodes |= dict(zip(problem.disturbances, self.disturbance_axes, strict=True))
         spaces = {**problem.states, **problem.actions, **problem.disturbances}
         return {name: axis.copy() for name, axis in nodes.items() if spaces[name].continuous}
+
+    def coarser(self) -> "GridScheme | None":
+        """The same problem on every fourth state node, if solving that first would save time."""
+        nodes = self.nodes()
+        names = [name for name in self.problem.states if len(nodes.get(name, ())) >= 20]
+        if not names or self.count < _WORTH_COARSENING:
+            return None
+        nodes |= {name: nodes[name][::4] for name in names}
+        return GridScheme(self.problem, self.laws, self.ambiguity, nodes, self.policy)
 
     def _probes(self) -> Floats:
         """The disturbances that test for leaving. They do not depend on the ball."""

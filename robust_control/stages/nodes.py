@@ -18,7 +18,7 @@ from robust_control.stages.base import Links
 
 # Default nodes on each Interval, by how many Intervals the state, or the disturbance, has.
 _STATE_NODES = (401, 401, 101, 31, 15, 9, 5)
-_DISTURBANCE_NODES = (101, 101, 21, 9, 5, 3)
+_DISTURBANCE_NODES = (101, 101, 17, 9, 5, 3)
 # Default combinations of all Interval actions, by how many Intervals the state has.
 _ACTION_SLOTS = {1: (401, 401, 101, 31, 15, 9), 2: (1681, 1681, 441, 121, 49, 25)}
 MOST_STATES = 2**31 - 1

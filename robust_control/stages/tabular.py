@@ -154,6 +154,10 @@ class TabularScheme(Scheme):
             latest = self._latest = t, TabularStage(self.mdp, t, self.ambiguity, fixed)
         return latest[1]
 
+    def first_guess(self) -> tuple[Floats, Ints]:
+        layer = self.mdp.layers[-1]
+        return layer.mean_costs[layer.cheapest_rows], layer.cheapest_rows
+
     def terminal(self) -> Floats:
         return self.mdp.terminal_costs
 

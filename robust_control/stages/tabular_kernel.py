@@ -4,12 +4,46 @@ A row without observations has the whole simplex on its support, so all its mass
 `favourite` is that state among all of them, or -1 if rows are confined to their listed successors.
 """
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from robust_control.arrays import Bools, Columns, Floats, Ints
-from robust_control.runtime.jit import kernel, summing_kernel
+from robust_control.runtime.jit import helper, kernel, summing_kernel
 
 index = np.uint64
+_AHEAD = 6  # rows
+
+
+@intrinsic
+def _prefetch(typing: Any, array: Any, place: Any) -> Any:
+    """Ask the processor for `array[place]` early. This never faults, even past the end."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address, word = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t), cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])
+
+    return types.void(array, place), generate
+
+
+@helper
+def _fetch_ahead(rows: Ints, r: int, bounds: Ints, costs: Floats, successors: Columns, probabilities: Floats) -> None:
+    """Chosen rows lie far apart, so without this most of the time goes to waiting for memory."""
+    later, soon = rows[min(r + 2 * _AHEAD, len(rows) - 1)], index(rows[min(r + _AHEAD, len(rows) - 1)])
+    _prefetch(bounds, later)
+    _prefetch(costs, later)
+    first = bounds[soon]
+    for step in range(4):
+        _prefetch(probabilities, first + 8 * step)
+    for step in range(3):
+        _prefetch(successors, first + 12 * step)
 
 
 @kernel
@@ -20,6 +54,7 @@ def outcomes(
 ) -> None:  # fmt: skip
     """Each row's listed successors and then the favourite or, if `order` is not empty, every state in it."""
     for r in range(len(rows)):
+        _fetch_ahead(rows, r, bounds, pair_costs, successors, probabilities)
         row, at = index(rows[r]), index(start[r])
         first, count, cost = index(bounds[row]), index(bounds[row + index(1)] - bounds[row]), pair_costs[row]
         width = index(start[r + 1]) - at
@@ -59,6 +94,7 @@ def expect(
     entry_costs: Floats, unobserved: Bools, future: Floats, favourite: int, means: Floats,
 ) -> None:  # fmt: skip
     for r in range(len(rows)):
+        _fetch_ahead(rows, r, bounds, mean_costs, successors, probabilities)
         row = index(rows[r])
         first, last, total = index(bounds[row]), index(bounds[row + index(1)]), 0.0
         if unobserved[row]:
