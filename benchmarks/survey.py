@@ -60,7 +60,10 @@ def table(title, models, factor=1.0, **options):
         solve = partial(rc.solve, model, data=data, progress=False, **options)
         solve()
         every = [None, *balls(factor * distance, min(factor / 10, 0.6), factor**2 / 10).values()]
-        print(f"| {name} | " + " | ".join(f"{seconds(partial(solve, ball)):.2f}" for ball in every) + " |", flush=True)
+        print(
+            f"| {name} | " + " | ".join(f"{seconds(partial(solve, ball)):.2f}" for ball in every) + " |",
+            flush=True,
+        )
 
 
 def shapes():
@@ -88,15 +91,22 @@ def calls():
             "select_radius": partial(rc.select_radius, model, ball, data=data, progress=False),
         }
         for label, call in timed.items():
-            print(f"| {name}: {label} | {min(seconds(call) for _ in range(1 + (name == 'inventory'))):.3f} |", flush=True)
+            print(
+                f"| {name}: {label} | {min(seconds(call) for _ in range(1 + (name == 'inventory'))):.3f} |",
+                flush=True,
+            )
     settings = {"truth": stats.beta(3, 6, scale=100), "sizes": [100, 500_000], "trials": 2, "progress": False}
-    print(f"| inventory: 4 trials to 500,000 samples | {seconds(partial(rc.studies.convergence, models['inventory'][0], [rc.Wasserstein(2)], **settings)):.3f} |")
+    study = partial(rc.studies.convergence, models["inventory"][0], [rc.Wasserstein(2)], **settings)
+    print(f"| inventory: 4 trials to 500,000 samples | {seconds(study):.3f} |")
     q, p = rng.dirichlet(np.ones(500), 2)
     for dimension in (1, 2):
         for label, ball in balls(0.1).items():
             if ball.needs_positions:
                 call = partial(ball.distance, q, p, rng.random((500, dimension)))
-                print(f"| distance, 500 points in {dimension}-D, {label} | {min(seconds(call), seconds(call)):.3f} |")
+                print(
+                    f"| distance, 500 points in {dimension}-D, {label} | "
+                    f"{min(seconds(call), seconds(call)):.3f} |"
+                )
 
 
 PARTS = {

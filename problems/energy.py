@@ -22,8 +22,9 @@ def wind_energy(
     capacity: float = 1,
     price: Any = 1,
     penalty: Any = 1,
-    horizon: int | None = 24,
+    horizon: int | None = None,
     discount: float | None = None,
+    average: bool = False,
     last_wind: bool = False,
     initial: Any = None,
 ) -> rc.Problem:
@@ -37,11 +38,15 @@ def wind_energy(
         capacity: Of the battery.
         price: Earned on each unit committed: one number, or one for each stage.
         penalty: Paid on each missing unit, on top of the price: one number, or one for each stage.
-        horizon: The number of stages, or None for infinitely many at constant prices.
+        horizon: The number of stages: 24, unless `discount` or `average` asks for infinitely many.
         discount: The weight of the next stage.
+        average: Minimise the long-run average cost.
         last_wind: Adds the state `last_wind`, for `rc.Conditional(wind[1:], on={"last_wind": wind[:-1]})`.
         initial: The state at which `objective` is taken. By default, uniform over the states.
     """
+
+    if horizon is None and discount is None and not average:
+        horizon = 24
 
     def stored(charge: float, commitment: float, wind: float) -> float:
         return min(max(charge + wind - commitment, 0.0), capacity)
@@ -67,7 +72,10 @@ def wind_energy(
         parameters={k: _by_stage(v, horizon or 1, k) if varying else float(v) for k, v in rates.items()},
         horizon=horizon,
         discount=discount,
+        average=average,
         initial=initial,
+        # The value jumps from one bin of the last wind to the next, so that is where nodes are needed.
+        grid={"charge": 51, "last_wind": 201} if last_wind else None,
         outside="clip",  # the dynamics clip already, so there is nothing to search for
     )
 
@@ -103,12 +111,18 @@ def battery_arbitrage(
     if profile is None:
         hours = np.arange(24)
         profile = 35 + 15 * np.exp(-(((hours - 8) / 2.5) ** 2)) + 25 * np.exp(-(((hours - 18) / 2.5) ** 2))
+    if not (capacity > 0 and power > 0):
+        raise rc.ModelError(f"capacity={capacity} and power={power} must both be positive.")
     if not 0 < efficiency <= 1:
         raise rc.ModelError(f"efficiency={efficiency} must be a share above 0 and at most 1, such as 0.9.")
 
     def reward(deviation: float, flow: float, profile: Any, one_way: float, t: int) -> float:
         return -(profile[t] + deviation) * (flow / one_way if flow > 0 else flow * one_way)
 
+    # The value is linear in the charge between the levels that full-power hours reach from either end.
+    reached = np.arange(0, capacity, max(power, capacity / 20))
+    levels = np.union1d(reached.round(12), (capacity - reached).round(12))
+    moves = np.subtract.outer(levels, levels).round(12)
     return rc.Problem(
         states={"charge": rc.Interval(0, capacity), "deviation": rc.Interval(-max_deviation, max_deviation)},
         actions={
@@ -127,5 +141,10 @@ def battery_arbitrage(
         discount=None if average else discount,
         average=average,
         initial={"charge": 0, "deviation": 0},
+        grid={
+            "charge": levels,
+            "deviation": 161,
+            "flow": np.union1d(moves[abs(moves) <= power], np.linspace(-power, power, 9)),
+        },
         outside="clip",
     )

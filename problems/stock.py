@@ -95,7 +95,7 @@ def inventory(
 def _deepest_backlog(
     purchase_cost: float, backlog_cost: float, fixed_cost: float, horizon: int | None
 ) -> int:
-    """In largest demands, with `fixed_cost` in the same unit: one past the backlog at which an order must pay."""
+    """One past the backlog at which an order must pay. It and `fixed_cost` count in largest demands."""
     if backlog_cost <= purchase_cost:
         # An order never pays in the last stages, so backlog piles up there.
         idle = math.ceil(purchase_cost / backlog_cost) + 1 if backlog_cost > 0 else math.inf

@@ -15,7 +15,8 @@ from robust_control.models.tabular import TabularMDP
 from robust_control.models.values import as_array, finite_floats, label_array
 from robust_control.solution import GridSolution, Solution, TabularSolution
 from robust_control.stages.base import Mix
-from robust_control.stages.calling import Calls, UserFunction
+from robust_control.stages.calling import UserFunction
+from robust_control.stages.calls import Calls
 from robust_control.stages.grid import GridPolicy
 from robust_control.stages.snapshot import Freezer, freeze_function
 
@@ -113,7 +114,8 @@ def read_grid_policy(policy: Any, problem: Problem, threads: int | None = None) 
         raise _wrong_kind()
     if not callable(policy):
         raise ModelError(
-            f"A Problem's policy must be a solution or a function such as `lambda {next(iter(problem.states))}: "
+            "A Problem's policy must be a solution or a function such as `lambda "
+            f"{next(iter(problem.states))}: "
             f"...`, not {policy!r:.60}."
         )
     return _FunctionPolicy(policy, problem)

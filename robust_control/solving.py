@@ -141,7 +141,8 @@ def _require_counts(mdp: TabularMDP, policy: TablePolicy | None) -> None:
             rows = rows if policy is None else np.intersect1d(rows, policy.mix(t).rows)
             if len(rows):
                 raise ModelError(
-                    f"There are no counts for {mdp.labels.pair(rows[0])} ({len(rows)} such pairs), so its law is "
+                    f"There are no counts for {mdp.labels.pair(rows[0])} ({len(rows)} such pairs), "
+                    "so its law is "
                     "unknown. Give a ball, which then allows every law there, or rule it out with available=."
                 )
 
@@ -170,7 +171,9 @@ def _run(
     scheme, radii, solution = discretise(model, policy, ball, data, grid, bool(optimistic), threads)
     first = None if start is None else _starting_values(start, scheme)
     with workers, Progress(progress, scheme.criterion.horizon) as bar:
-        values = solve_values(Sweeper(scheme, workers, bar, prune, first or _coarse_start(scheme, workers)), tol)
+        values = solve_values(
+            Sweeper(scheme, workers, bar, prune, first or _coarse_start(scheme, workers)), tol
+        )
     scheme.release()
     return solution(scheme, values, radii)
 
@@ -182,7 +185,9 @@ def _coarse_start(scheme: Scheme, workers: Workers) -> Start | None:
     try:
         if (coarse := scheme.coarser()) is None:
             return None
-        rough = solve_values(Sweeper(coarse, workers, Progress(False), True, _coarse_start(coarse, workers)), None, 1e-3)
+        rough = solve_values(
+            Sweeper(coarse, workers, Progress(False), True, _coarse_start(coarse, workers)), None, 1e-3
+        )
     except (ModelError, ConvergenceError):  # the real grid has the last word
         return None
     return _transfer(coarse, rough, scheme, scheme.grid.points)

@@ -48,22 +48,65 @@ def general(stock, order, demand, penalty):
 
 COSTS = Costs()
 STYLES = {
-    "helper": (lambda stock, order, demand: 2 * order + 0.5 * stock + PENALTY * shortage(stock + order, demand), "compiled"),
-    "njit": (lambda stock, order, demand: 2 * order + stock / 2 + 8 * compiled_shortage(stock + order, demand), "compiled"),
-    "clip": (lambda stock, order, demand: 2 * order + 0.5 * stock + 8 * np.clip(demand - stock - order, 0, None), "compiled"),
-    "where": (lambda stock, order, demand: 2 * order + stock / 2 + np.where(~(demand < stock + order), 8 * (demand - stock - order), 0), "compiled"),
-    "np.max": (lambda stock, order, demand: 2 * order + stock / 2 + 8 * np.max([demand - stock - order, 0 * order]), "compiled"),
-    "dict": (lambda stock, order, demand: RATES["order"] * order + RATES["hold"] * stock + 8 * max(demand - stock - order, 0), "compiled"),
-    "list": (lambda stock, order, demand: LISTED[0] * order + LISTED[1] * stock + 8 * max(demand - stock - order, 0), "compiled"),
+    "helper": (
+        lambda stock, order, demand: 2 * order + 0.5 * stock + PENALTY * shortage(stock + order, demand),
+        "compiled",
+    ),
+    "njit": (
+        lambda stock, order, demand: 2 * order + stock / 2 + 8 * compiled_shortage(stock + order, demand),
+        "compiled",
+    ),
+    "clip": (
+        lambda stock, order, demand: 2 * order + 0.5 * stock + 8 * np.clip(demand - stock - order, 0, None),
+        "compiled",
+    ),
+    "where": (
+        lambda stock, order, demand: (
+            2 * order + stock / 2 + np.where(~(demand < stock + order), 8 * (demand - stock - order), 0)
+        ),
+        "compiled",
+    ),
+    "np.max": (
+        lambda stock, order, demand: 2 * order + stock / 2 + 8 * np.max([demand - stock - order, 0 * order]),
+        "compiled",
+    ),
+    "dict": (
+        lambda stock, order, demand: (
+            RATES["order"] * order + RATES["hold"] * stock + 8 * max(demand - stock - order, 0)
+        ),
+        "compiled",
+    ),
+    "list": (
+        lambda stock, order, demand: (
+            LISTED[0] * order + LISTED[1] * stock + 8 * max(demand - stock - order, 0)
+        ),
+        "compiled",
+    ),
     "attribute": (lambda stock, order, demand: general(stock, order, demand, COSTS.penalty), "compiled"),
     "object": (COSTS, "compiled"),
     "partial": (functools.partial(general, penalty=8), "compiled"),
-    "method of arrays": (lambda stock, order, demand: 2 * order + stock / 2 + 8 * (demand - stock - order).clip(0), "array"),
-    "scipy": (lambda stock, order, demand: 2 * order + stock * special.expit(0 * order) + 8 * np.maximum(demand - stock - order, 0), "array"),
-    "pandas": (lambda stock, order, demand: SERIES["order"] * order + stock / 2 + 8 * max(demand - stock - order, 0), "plain"),
-    "reduction": (lambda stock, order, demand: SERIES.iat[0] * order + stock / 2 + 8 * np.max([demand - stock - order, 0 * order]), "plain"),
+    "method of arrays": (
+        lambda stock, order, demand: 2 * order + stock / 2 + 8 * (demand - stock - order).clip(0),
+        "array",
+    ),
+    "scipy": (
+        lambda stock, order, demand: (
+            2 * order + stock * special.expit(0 * order) + 8 * np.maximum(demand - stock - order, 0)
+        ),
+        "array",
+    ),
+    "pandas": (
+        lambda stock, order, demand: SERIES["order"] * order + stock / 2 + 8 * max(demand - stock - order, 0),
+        "plain",
+    ),
+    "reduction": (
+        lambda stock, order, demand: (
+            SERIES.iat[0] * order + stock / 2 + 8 * np.max([demand - stock - order, 0 * order])
+        ),
+        "plain",
+    ),
     "keywords": (lambda **v: general(v["stock"], v["order"], v["demand"], 8), "plain"),
-}  # fmt: skip
+}
 
 
 def solve(problem):
@@ -117,7 +160,14 @@ def test_parameters_change_without_compiling():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"cost": lambda order, t, price: price[t] * order, "horizon": 4, "parameters": {"price": [1, 2, 3]}}, "IndexError.*t=3"),
+        (
+            {
+                "cost": lambda order, t, price: price[t] * order,
+                "horizon": 4,
+                "parameters": {"price": [1, 2, 3]},
+            },
+            "IndexError.*t=3",
+        ),
         ({"cost": lambda stock: LISTED[int(stock)]}, "IndexError"),
         ({"cost": lambda stock, order: 1 / (stock - 100)}, "ZeroDivisionError.*stock=100"),
         ({"cost": lambda order, demand: math.sqrt(90 - demand)}, "ValueError.*demand="),
@@ -127,13 +177,16 @@ def test_parameters_change_without_compiling():
         ({"cost": lambda order: "cheap"}, "returned 'cheap'"),
         ({"dynamics": lambda stock, order: (stock, order)}, "one value for each"),
         ({"dynamics": lambda stock: np.nan if stock > 150 else stock, "outside": "clip"}, "dynamics is nan"),
-        ({"dynamics": lambda stock: np.nan if stock > 150 else stock, "outside": "forbid"}, "dynamics is nan"),
+        (
+            {"dynamics": lambda stock: np.nan if stock > 150 else stock, "outside": "forbid"},
+            "dynamics is nan",
+        ),
         ({"dynamics": lambda stock: stock + 1, "outside": "forbid"}, "No action is left at stock=200"),
         ({"terminal": lambda stock: np.log(stock), "horizon": 2}, "terminal is -inf at stock=0"),
         ({"feasible": lambda stock: stock > 0}, "No action is left at stock=0"),
         ({"actions": {"order": rc.Interval(0, lambda stock: 150 - stock)}}, "range is empty"),
     ],
-)  # fmt: skip
+)
 def test_a_faulty_function_is_located(changes, message, grid):
     with pytest.raises(rc.ModelError, match=message):
         rc.solve(shop(**changes), rc.TotalVariation(0.1), data=DEMAND, grid=grid)
@@ -154,18 +207,27 @@ def test_a_random_function_is_refused():
 )
 def test_integers_do_not_overflow(cost, exact):
     problem = rc.Problem(
-        states=rc.Integers(0, 300), actions=rc.Integers(0, 300), disturbances=rc.Finite([0]),
-        dynamics=lambda x: x, cost=cost, horizon=1,
-    )  # fmt: skip
+        states=rc.Integers(0, 300),
+        actions=rc.Integers(0, 300),
+        disturbances=rc.Finite([0]),
+        dynamics=lambda x: x,
+        cost=cost,
+        horizon=1,
+    )
     states = [1, 2, 95, 300]
     assert rc.solve(problem, data=[0]).value(states) == pytest.approx([float(exact(x)) for x in states])
 
 
 def test_a_discrete_state_must_be_hit_exactly():
     problem = rc.Problem(
-        states=rc.Finite([0, 1, 5]), actions=rc.Finite([0]), disturbances=rc.Finite([0]),
-        dynamics=lambda x: x / 2, cost=lambda x: x, horizon=2, outside="clip",
-    )  # fmt: skip
+        states=rc.Finite([0, 1, 5]),
+        actions=rc.Finite([0]),
+        disturbances=rc.Finite([0]),
+        dynamics=lambda x: x / 2,
+        cost=lambda x: x,
+        horizon=2,
+        outside="clip",
+    )
     with pytest.raises(rc.ModelError, match=r"x=0\.5.*Return a member"):
         rc.solve(problem, data=[0])
     assert rc.solve(problem.replace(dynamics=lambda x: 5 * x), data=[0]).value([0, 1, 5]).tolist() == [

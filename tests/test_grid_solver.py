@@ -287,18 +287,27 @@ def test_a_period_equals_the_hour_as_a_state(average):
 def test_conditional_bins_have_equal_counts():
     last = np.linspace(0, 1, 100)
     problem = rc.Problem(
-        states=rc.Interval(0, 1), actions=rc.Finite([0]), disturbances=rc.Interval(0, 1),
-        dynamics=lambda xi: xi, cost=lambda xi: xi, horizon=1,
-    )  # fmt: skip
+        states=rc.Interval(0, 1),
+        actions=rc.Finite([0]),
+        disturbances=rc.Interval(0, 1),
+        dynamics=lambda xi: xi,
+        cost=lambda xi: xi,
+        horizon=1,
+    )
     solution = rc.solve(problem, data=rc.Conditional(last**2, on={"x": last}, bins=4))
     assert solution.value([0.1, 0.4, 0.6, 0.9]) == pytest.approx((last**2).reshape(4, 25).mean(axis=1))
 
 
 def test_forbid_rules_out_what_could_leave_whatever_the_ball():
     problem = rc.Problem(
-        states=rc.Integers(0, 10), actions=rc.Integers(0, 10), disturbances=rc.Integers(0, 4),
-        dynamics=lambda x, a, xi: x + a - xi, cost=lambda a: a, discount=0.5, outside="forbid",
-    )  # fmt: skip
+        states=rc.Integers(0, 10),
+        actions=rc.Integers(0, 10),
+        disturbances=rc.Integers(0, 4),
+        dynamics=lambda x, a, xi: x + a - xi,
+        cost=lambda a: a,
+        discount=0.5,
+        outside="forbid",
+    )
     for ball in (None, rc.KL(0.1), rc.TotalVariation(0.1)):
         assert rc.solve(problem, ball, data=[0, 1]).policy([0, 3, 9]).tolist() == [4, 1, 0]
         with pytest.raises(rc.ModelError, match=r"x=0, a=0, xi=1 it gives x=-1.*clip.*forbid"):

@@ -26,13 +26,24 @@ def read(text, **options):
 @pytest.mark.parametrize(
     "data",
     [
-        WHOLE.tolist(), tuple(WHOLE), WHOLE[:, None], WHOLE.astype(np.uint8), WHOLE.astype(np.float32),
-        WHOLE.astype(object), pd.Series(WHOLE, index=[9, 4, 2, 1]), pd.Series(WHOLE, dtype="Int64"),
-        pd.DataFrame({"anything": WHOLE}), pd.DataFrame({"day": list("abcd"), " U ": WHOLE}), {"u": WHOLE},
-        xarray.DataArray(WHOLE), rc.Empirical(WHOLE), rc.Empirical([90, 7, 3, 50], [1, 2, 1, 0]),
-        stats.rv_discrete(values=([3, 7, 90], [0.25, 0.5, 0.25])), rc.PerStage([WHOLE]),
+        WHOLE.tolist(),
+        tuple(WHOLE),
+        WHOLE[:, None],
+        WHOLE.astype(np.uint8),
+        WHOLE.astype(np.float32),
+        WHOLE.astype(object),
+        pd.Series(WHOLE, index=[9, 4, 2, 1]),
+        pd.Series(WHOLE, dtype="Int64"),
+        pd.DataFrame({"anything": WHOLE}),
+        pd.DataFrame({"day": list("abcd"), " U ": WHOLE}),
+        {"u": WHOLE},
+        xarray.DataArray(WHOLE),
+        rc.Empirical(WHOLE),
+        rc.Empirical([90, 7, 3, 50], [1, 2, 1, 0]),
+        stats.rv_discrete(values=([3, 7, 90], [0.25, 0.5, 0.25])),
+        rc.PerStage([WHOLE]),
     ],
-)  # fmt: skip
+)
 def test_forms_of_one_variable(data):
     assert rc.solve(LINE, data=data).objective == pytest.approx(np.mean(WHOLE**2))
 
@@ -40,13 +51,16 @@ def test_forms_of_one_variable(data):
 @pytest.mark.parametrize(
     "data",
     [
-        [[1, 2], [3, 6]], {"price": [2, 6], "net_load": [1, 3]}, pd.DataFrame([[1, 2], [3, 6]]),
-        read("PRICE , Net Load,note\n2,1,a\n\n6,3,b\n"), xarray.Dataset({"price": ("n", [2, 6]), "net_load": ("n", [1, 3])}),
+        [[1, 2], [3, 6]],
+        {"price": [2, 6], "net_load": [1, 3]},
+        pd.DataFrame([[1, 2], [3, 6]]),
+        read("PRICE , Net Load,note\n2,1,a\n\n6,3,b\n"),
+        xarray.Dataset({"price": ("n", [2, 6]), "net_load": ("n", [1, 3])}),
         xarray.DataArray([[2, 6], [1, 3]], {"variable": ["price", "net_load"]}, ("variable", "n")),
         rc.Empirical({"price": [2, 6], "net_load": [1, 3]}, [1, 1]),
         {"price": stats.uniform(3, 2), "net_load": stats.binom(4, 0.5)},
     ],
-)  # fmt: skip
+)
 def test_forms_of_two_variables(data):
     assert rc.solve(PLANE, data=data).objective == pytest.approx(42)
 
@@ -63,16 +77,27 @@ def test_known_laws():
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (None, "needs data="), ([], "empty"), ([1, np.nan, 3, None], "2 of 4 values.*position 1"),
-        (pd.Series([1, pd.NA], dtype="Int64"), "missing"), (np.ma.array([1, 2], mask=[0, 1]), "missing"),
+        (None, "needs data="),
+        ([], "empty"),
+        ([1, np.nan, 3, None], "2 of 4 values.*position 1"),
+        (pd.Series([1, pd.NA], dtype="Int64"), "missing"),
+        (np.ma.array([1, 2], mask=[0, 1]), "missing"),
         (read("u;v\n1,5;2\n", sep=";")["u"], "'1,5' at position 0.*decimal=','"),
-        (read("u\n1\n-\n3\n")["u"], "1 of 3 values.*'-' at position 1"), (["1", "2"], "text"),
-        ([5, 101, -1], r"outside Interval\(0, 100\): 2 of 3"), ([np.inf], "infinite"), ([1j], "real numbers"),
-        (np.ones((3, 2)), r"shape \(3, 2\)"), ([[1, 2], [3]], "unequal"), (pd.DataFrame({"a": [1], "b": [2]}), "no column 'u'"),
-        (stats.norm(50, 30), "lies outside"), (stats.poisson, "Freeze"), (rc.PerStage([[1], [2]]), "2 items for 1 stages"),
-        (rc.Conditional([1, 2], on={"y": [0, 0]}), "cannot split"), (rc.Conditional([1, 2], on={"x": [0]}), "Align"),
+        (read("u\n1\n-\n3\n")["u"], "1 of 3 values.*'-' at position 1"),
+        (["1", "2"], "text"),
+        ([5, 101, -1], r"outside Interval\(0, 100\): 2 of 3"),
+        ([np.inf], "infinite"),
+        ([1j], "real numbers"),
+        (np.ones((3, 2)), r"shape \(3, 2\)"),
+        ([[1, 2], [3]], "unequal"),
+        (pd.DataFrame({"a": [1], "b": [2]}), "no column 'u'"),
+        (stats.norm(50, 30), "lies outside"),
+        (stats.poisson, "Freeze"),
+        (rc.PerStage([[1], [2]]), "2 items for 1 stages"),
+        (rc.Conditional([1, 2], on={"y": [0, 0]}), "cannot split"),
+        (rc.Conditional([1, 2], on={"x": [0]}), "Align"),
     ],
-)  # fmt: skip
+)
 def test_bad_data(data, message):
     with pytest.raises(rc.ModelError, match=message):
         rc.solve(LINE, data=data)
@@ -127,16 +152,25 @@ def test_degenerate_data_and_spaces(name):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"cost": lambda stok: 0}, "'stok'.*Did you mean 'stock'"), ({"cost": lambda t: t}, "horizon= or period="),
-        ({"feasible": lambda demand: True}, "'demand', which it cannot be given"), ({"cost": 3}, "must be a function"),
-        ({"cost": max}, "must be a function"), ({"reward": lambda: 0}, "exactly one"), ({"discount": 1}, "below 1"),
-        ({"discount": 95}, "from 0 to 1"), ({"horizon": 2.5}, "whole number"), ({"average": True}, "Drop it"),
-        ({"terminal": lambda: 0}, "needs horizon"), ({"outside": "Clip"}, "Did you mean 'clip'"),
-        ({"initial": 300}, "initial.*outside"), ({"parameters": {"stock": 1}}, "names two"),
-        ({"states": {"stock": (0, 200)}}, "rc.Interval"), ({"parameters": {"unit cost": 1}}, "cannot be a function's"),
+        ({"cost": lambda stok: 0}, "'stok'.*Did you mean 'stock'"),
+        ({"cost": lambda t: t}, "horizon= or period="),
+        ({"feasible": lambda demand: True}, "'demand', which it cannot be given"),
+        ({"cost": 3}, "must be a function"),
+        ({"cost": max}, "must be a function"),
+        ({"reward": lambda: 0}, "exactly one"),
+        ({"discount": 1}, "below 1"),
+        ({"discount": 95}, "from 0 to 1"),
+        ({"horizon": 2.5}, "whole number"),
+        ({"average": True}, "Drop it"),
+        ({"terminal": lambda: 0}, "needs horizon"),
+        ({"outside": "Clip"}, "Did you mean 'clip'"),
+        ({"initial": 300}, "initial.*outside"),
+        ({"parameters": {"stock": 1}}, "names two"),
+        ({"states": {"stock": (0, 200)}}, "rc.Interval"),
+        ({"parameters": {"unit cost": 1}}, "cannot be a function's"),
         ({"states": {"stock": rc.Interval(0, lambda: 5)}}, "Only an action"),
     ],
-)  # fmt: skip
+)
 def test_bad_problems(changes, message):
     with pytest.raises(rc.ModelError, match=message):
         shop(**changes)
@@ -149,21 +183,42 @@ def solved(**options):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: rc.Interval(1, 0), "empty"), (lambda: rc.Interval(0, np.inf), "finite"), (lambda: rc.Integers(0, 2.5), "whole"),
-        (lambda: rc.Finite([1, 1]), "twice"), (lambda: rc.Finite([]), "one or more"), (lambda: rc.Empirical([1], [-1]), "negative"),
-        (lambda: shop().with_parameters(price=1), "no parameter"), (lambda: solved(grid={"stok": 5}), "Did you mean"),
-        (lambda: solved(grid={"stock": 1}), "from 2"), (lambda: solved(grid=50), "dict by name"),
-        (lambda: solved(ball=DEMAND), "Pass samples as data="), (lambda: solved(ball=rc.KL()), "no radius"),
-        (lambda: solved(ball=rc.SRectangular(rc.KL(1))), "tabular"), (lambda: solved(tol=0), "positive"),
-        (lambda: solved(threads=0), "threads"), (lambda: solved(device="cuda"), "CPU"), (lambda: solved(start=3), "earlier solution"),
-        (lambda: solved().value(stock=201), "outside"), (lambda: solved().policy(stock=np.nan), "missing"),
-        (lambda: solved().policy(stok=1), "Did you mean"), (lambda: solved().policy(1, 0), "t by name"),
-        (lambda: solved().policy(1, t=2), "outside the horizon"), (lambda: solved().worst_case([1, 2]), "one state"),
-        (lambda: rc.evaluate(shop(), lambda stock: 150, data=DEMAND), r"order=150, which is not in Interval\(0, 149"),
+        (lambda: rc.Interval(1, 0), "empty"),
+        (lambda: rc.Interval(0, np.inf), "finite"),
+        (lambda: rc.Integers(0, 2.5), "whole"),
+        (lambda: rc.Finite([1, 1]), "twice"),
+        (lambda: rc.Finite([]), "one or more"),
+        (lambda: rc.Empirical([1], [-1]), "negative"),
+        (lambda: shop().with_parameters(price=1), "no parameter"),
+        (lambda: solved(grid={"stok": 5}), "Did you mean"),
+        (lambda: solved(grid={"stock": 1}), "from 2"),
+        (lambda: solved(grid=50), "dict by name"),
+        (lambda: solved(ball=DEMAND), "Pass samples as data="),
+        (lambda: solved(ball=rc.KL()), "no radius"),
+        (lambda: solved(ball=rc.SRectangular(rc.KL(1))), "tabular"),
+        (lambda: solved(tol=0), "positive"),
+        (lambda: solved(threads=0), "threads"),
+        (lambda: solved(device="cuda"), "CPU"),
+        (lambda: solved(start=3), "earlier solution"),
+        (lambda: solved().value(stock=201), "outside"),
+        (lambda: solved().policy(stock=np.nan), "missing"),
+        (lambda: solved().policy(stok=1), "Did you mean"),
+        (lambda: solved().policy(1, 0), "t by name"),
+        (lambda: solved().policy(1, t=2), "outside the horizon"),
+        (lambda: solved().worst_case([1, 2]), "one state"),
+        (
+            lambda: rc.evaluate(shop(), lambda stock: 150, data=DEMAND),
+            r"order=150, which is not in Interval\(0, 149",
+        ),
         (lambda: rc.evaluate(shop(), solved(), data=DEMAND), "only 2 stages"),
-        (lambda: rc.evaluate(shop(feasible=lambda order: order < 5), lambda stock: min(9, 200 - stock), data=DEMAND), "feasible="),
+        (
+            lambda: rc.evaluate(
+                shop(feasible=lambda order: order < 5), lambda stock: min(9, 200 - stock), data=DEMAND
+            ),
+            "feasible=",
+        ),
     ],
-)  # fmt: skip
+)
 def test_bad_calls(call, message):
     with pytest.raises(rc.ModelError, match=message):
         call()

@@ -29,11 +29,16 @@ def python(code, **options):
 @pytest.mark.parametrize(
     ("changes", "grid"),
     [
-        ({}, {"stock": 10**10}), ({}, {"order": 10**11}), ({}, {"stock": 10**6, "order": 10**6}), ({}, {"demand": 10**11}),
-        ({"horizon": 10**10}, {}), ({"states": {"stock": rc.Integers(0, 10**12)}}, {}),
-        ({"actions": {"order": rc.Integers(0, lambda stock: 10**11)}}, {}), ({"disturbances": {"demand": rc.Integers(0, 10**12)}}, {}),
+        ({}, {"stock": 10**10}),
+        ({}, {"order": 10**11}),
+        ({}, {"stock": 10**6, "order": 10**6}),
+        ({}, {"demand": 10**11}),
+        ({"horizon": 10**10}, {}),
+        ({"states": {"stock": rc.Integers(0, 10**12)}}, {}),
+        ({"actions": {"order": rc.Integers(0, lambda stock: 10**11)}}, {}),
+        ({"disturbances": {"demand": rc.Integers(0, 10**12)}}, {}),
     ],
-)  # fmt: skip
+)
 def test_a_huge_problem_is_refused_before_allocating(changes, grid):
     tracemalloc.start()
     try:
@@ -69,7 +74,8 @@ data = np.linspace(0, 90, 500)
 rc.solve(rc.problems.inventory(), rc.KL(0.1), data=data)
 try:
     print(flush=True)
-    rc.solve(rc.problems.inventory(horizon=10_000), rc.KL(0.1), data=data, grid={"stock": 3001}, optimistic=True, threads=2)
+    long = rc.problems.inventory(horizon=10_000)
+    rc.solve(long, rc.KL(0.1), data=data, grid={"stock": 3001}, optimistic=True, threads=2)
 except KeyboardInterrupt:
     raise SystemExit(42)
 """

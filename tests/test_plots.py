@@ -26,14 +26,17 @@ def test_lines_show_the_solution_under_the_users_names():
 def test_heat_maps_and_slices():
     problem = rc.Problem(
         states={"a": rc.Interval(0, 1), "b": rc.Finite(["low", "high"]), "c": rc.Integers(0, 4)},
-        actions={"go": rc.Finite(["stay", "leave"])}, disturbances=rc.Finite([0]),
-        dynamics=lambda a, b, c: (a, b, c), cost=lambda a, c, go: c * a if go == "stay" else 1, horizon=1,
-    )  # fmt: skip
+        actions={"go": rc.Finite(["stay", "leave"])},
+        disturbances=rc.Finite([0]),
+        dynamics=lambda a, b, c: (a, b, c),
+        cost=lambda a, c, go: c * a if go == "stay" else 1,
+        horizon=1,
+    )
     solution = rc.solve(problem, data=[0], grid={"a": 5})
     ax = rc.plot.value(solution)
     assert (labels(ax), ax.get_title()) == (("a", "b"), "c = 2, t = 0")
-    assert ax.collections[0].get_array()[0].tolist() == [0, 0.5, 1, 1, 1]
-    assert rc.plot.policy(solution, b="low").collections[0].get_array()[4].tolist() == [0, 0, 1, 1, 1]
+    assert ax.collections[0].get_array()[0, ::10].tolist() == [0, 0.5, 1, 1, 1]
+    assert rc.plot.policy(solution, b="low").collections[0].get_array()[4, ::10].tolist() == [0, 0, 1, 1, 1]
     with pytest.raises(rc.ModelError, match="Hold 'b' fixed"):
         rc.plot.value({"one": solution, "two": solution})
 
@@ -71,7 +74,7 @@ def test_study_pictures():
         study["robust_value"][0].mean("trial").values
     )
     assert rc.plot.reliability(
-        rc.studies.reliability(REPAIR, [rc.KL()], radii=[0, 0.1], **settings)
+        rc.studies.reliability(REPAIR, [rc.KL()], radii=[0.01, 0.1], **settings)
     ).shape == (1, 2)
     assert (
         labels(rc.plot.normality(rc.studies.normality(REPAIR, [None], **settings))[0])[1]

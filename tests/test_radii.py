@@ -153,14 +153,18 @@ def test_the_guarantee_says_what_it_rests_on():
 @pytest.mark.parametrize(
     ("ball", "data", "message"),
     [
-        (rc.KL(confidence=0.9), DEMAND, "no finite-sample radius.*Burg"), (rc.TotalVariation(confidence=0.9), DEMAND, "continuous law"),
-        (rc.Hellinger(confidence=0.9), DEMAND, "continuous law"), (rc.Wasserstein(order=np.inf, confidence=0.9), DEMAND, "finite order"),
-        (rc.Wasserstein(confidence=0.9, bound="asymptotic"), DEMAND, "divergences"), (rc.Wasserstein(confidence=0.9), np.sort(DEMAND), "shuffle"),
-        (rc.Wasserstein(confidence=0.9), stats.uniform(0, 9), "sample size"), (rc.KL(lambda n: 1 / n), stats.uniform(0, 9), "sample size"),
+        (rc.KL(confidence=0.9), DEMAND, "no finite-sample radius.*Burg"),
+        (rc.TotalVariation(confidence=0.9), DEMAND, "continuous law"),
+        (rc.Hellinger(confidence=0.9), DEMAND, "continuous law"),
+        (rc.Wasserstein(order=np.inf, confidence=0.9), DEMAND, "finite order"),
+        (rc.Wasserstein(confidence=0.9, bound="asymptotic"), DEMAND, "divergences"),
+        (rc.Wasserstein(confidence=0.9), np.sort(DEMAND), "shuffle"),
+        (rc.Wasserstein(confidence=0.9), stats.uniform(0, 9), "sample size"),
+        (rc.KL(lambda n: 1 / n), stats.uniform(0, 9), "sample size"),
         (rc.Wasserstein(confidence=0.9), rc.Empirical([1, 2], [1, 1]), "sample size"),
         (rc.Wasserstein(confidence=0.9), rc.Conditional(DEMAND, on={"stock": DEMAND}, bins=2), "bin"),
     ],
-)  # fmt: skip
+)
 def test_what_cannot_be_promised_is_refused(ball, data, message):
     with pytest.raises(rc.ModelError, match=message):
         rc.solve(shop(), ball, data=data, grid=COARSE)

@@ -66,13 +66,21 @@ def test_tabular_means_agree_with_evaluate():
 @pytest.mark.parametrize(
     ("problem", "policy", "options", "message"),
     [
-        (shop(dynamics=lambda stock, demand: stock - demand), lambda: 0, {"paths": [4, 4]}, "from stock=1, order=0, demand=4 it gives stock=-3"),
-        (shop(), lambda: -1, {"paths": [4]}, "chooses order=-1"), (shop(), lambda: 0, {"paths": [400]}, "outside"),
-        (shop(), lambda: 0, {"paths": [1, np.nan]}, "missing"), (shop(), lambda: 0, {}, "data= .* or paths="),
-        (shop(horizon=2), lambda: 0, {"paths": [1, 2, 3]}, r"shape \(runs, 2\)"), (shop(), 5, {"paths": [1]}, "solution or a function"),
+        (
+            shop(dynamics=lambda stock, demand: stock - demand),
+            lambda: 0,
+            {"paths": [4, 4]},
+            "from stock=1, order=0, demand=4 it gives stock=-3",
+        ),
+        (shop(), lambda: -1, {"paths": [4]}, "chooses order=-1"),
+        (shop(), lambda: 0, {"paths": [400]}, "outside"),
+        (shop(), lambda: 0, {"paths": [1, np.nan]}, "missing"),
+        (shop(), lambda: 0, {}, "data= .* or paths="),
+        (shop(horizon=2), lambda: 0, {"paths": [1, 2, 3]}, r"shape \(runs, 2\)"),
+        (shop(), 5, {"paths": [1]}, "solution or a function"),
         (shop(), lambda: 0, {"data": [1], "runs": 10**9}, "too large"),
     ],
-)  # fmt: skip
+)
 def test_bad_simulations(problem, policy, options, message):
     with pytest.raises(rc.ModelError, match=message):
         rc.simulate(problem, policy, initial=5, **options)

@@ -96,14 +96,28 @@ def test_version_1_files_open():
 @pytest.mark.parametrize(
     ("case", "other", "message"),
     [
-        ("grid", shop(discount=0.9), "discount: 0.95 in the file, 0.9 here"), ("grid", COUNTED, "kind of model"),
-        ("grid", shop(cost=lambda stock, order, demand: 2 * order + 0.5 * stock + 8.001 * max(demand - stock - order, 0)), "cost"),
-        ("grid", shop(dynamics=lambda stock: stock), "dynamics"), ("grid", shop(initial=3), "initial"),
+        ("grid", shop(discount=0.9), "discount: 0.95 in the file, 0.9 here"),
+        ("grid", COUNTED, "kind of model"),
+        (
+            "grid",
+            shop(
+                cost=lambda stock, order, demand: (
+                    2 * order + 0.5 * stock + 8.001 * max(demand - stock - order, 0)
+                )
+            ),
+            "cost",
+        ),
+        ("grid", shop(dynamics=lambda stock: stock), "dynamics"),
+        ("grid", shop(initial=3), "initial"),
         ("grid", shop(actions={"order": rc.Interval(0, lambda stock: (200 - stock) / 2)}), "actions"),
         ("selling", rc.problems.asset_selling(horizon=2, recall=True), "dynamics"),
-        ("counts", rc.TabularMDP(transitions=TRANSITIONS, reward=REWARD, discount=0.9, states=list("abcdé=")), "different model"),
+        (
+            "counts",
+            rc.TabularMDP(transitions=TRANSITIONS, reward=REWARD, discount=0.9, states=list("abcdé=")),
+            "different model",
+        ),
     ],
-)  # fmt: skip
+)
 def test_the_wrong_model_is_refused(case, other, message, tmp_path):
     solve(case).save(tmp_path / "solution.nc")
     with pytest.raises(rc.ModelError, match=message):

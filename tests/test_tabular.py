@@ -30,12 +30,18 @@ def backup(transitions, costs, support, positions, ball, v, discount, side=1):
 @pytest.mark.parametrize(
     ("ball", "objective"),
     [
-        (None, -5.976244828), (rc.TotalVariation(0.1), -8.791644), (rc.KL(0.1), -12.469694), (rc.Burg(0.1), -12.487368),
-        (rc.Wasserstein(0.1), -8.041123), (rc.SRectangular(rc.TotalVariation(0.1)), -8.728818),
-        (rc.TotalVariation(0.3), -16.621123), (rc.SRectangular(rc.TotalVariation(0.3), 2), -16.601462),
-        (rc.SRectangular(rc.TotalVariation(0.3)), -16.411613), (rc.SRectangular(rc.KL(0.3)), -20.163412),
+        (None, -5.976244828),
+        (rc.TotalVariation(0.1), -8.791644),
+        (rc.KL(0.1), -12.469694),
+        (rc.Burg(0.1), -12.487368),
+        (rc.Wasserstein(0.1), -8.041123),
+        (rc.SRectangular(rc.TotalVariation(0.1)), -8.728818),
+        (rc.TotalVariation(0.3), -16.621123),
+        (rc.SRectangular(rc.TotalVariation(0.3), 2), -16.601462),
+        (rc.SRectangular(rc.TotalVariation(0.3)), -16.411613),
+        (rc.SRectangular(rc.KL(0.3)), -20.163412),
     ],
-)  # fmt: skip
+)
 def test_machine_repair(ball, objective):
     solution = rc.solve(rc.problems.machine_repair(), ball)
     assert solution.objective == pytest.approx(objective, abs=1e-6)
@@ -74,9 +80,13 @@ def test_a_finite_problem_equals_its_table(name, criterion):
     rng, ball = np.random.default_rng(1), FAMILIES[name].with_radius(0.25)
     points, law, costs = [0, 1, 3, 4], np.array([0.2, 0.5, 0.3, 0]), rng.random((5, 3, 5))
     problem = rc.Problem(
-        states=rc.Finite(points), actions=rc.Integers(0, 2), disturbances=rc.Finite(points),
-        dynamics=lambda xi: xi, cost=lambda x, a, xi: costs[x, a, xi], **criterion,
-    )  # fmt: skip
+        states=rc.Finite(points),
+        actions=rc.Integers(0, 2),
+        disturbances=rc.Finite(points),
+        dynamics=lambda xi: xi,
+        cost=lambda x, a, xi: costs[x, a, xi],
+        **criterion,
+    )
     mdp = rc.TabularMDP(
         transitions=np.tile(law, (4, 3, 1)),
         cost=costs[points][:, :, points],
@@ -370,15 +380,22 @@ EVEN, ZERO = np.full((2, 3, 2), 0.5), np.zeros((2, 3))
         ({"transitions": changed(EVEN, (1, 2, 0), 0.49)}, "state 1, action 2 sum to 0.99"),
         ({"transitions": changed(EVEN, (1, 2), (1.5, -0.5))}, "state 1, action 2, next state 1 is -0.5"),
         ({"transitions": changed(EVEN, (0, 1, 0), np.nan)}, "state 0, action 1, next state 0 is nan"),
-        ({"transitions": EVEN.transpose(1, 0, 2)}, "transpose"), ({"transitions": sparse.csr_array((5, 2))}, "shape"),
-        ({"reward": ZERO.T}, r"shape \(3, 2\)"), ({"reward": changed(ZERO, (1, 0), np.nan)}, "state 1, action 0 is nan"),
-        ({"reward": changed(ZERO, (1, 0), np.inf)}, "is inf"), ({"reward": changed(ZERO, 1, -np.inf)}, "State 1 has no available"),
-        ({"support": changed(EVEN, (0, 0, 1), 0)}, "rules out state 0, action 0, next state 1"), ({"support": "any"}, "not known"),
-        ({"counts": EVEN, "transitions": None}, "whole number"), ({"initial": 2}, "not in the model"),
-        ({"initial": [1, 1]}, "sum to 2"), ({"positions": [1, 2, 3]}, "each of 2 states"),
-        ({"reward": rc.PerStage([ZERO])}, "horizon=None"), ({"available": [True]}, "shape"),
+        ({"transitions": EVEN.transpose(1, 0, 2)}, "transpose"),
+        ({"transitions": sparse.csr_array((5, 2))}, "shape"),
+        ({"reward": ZERO.T}, r"shape \(3, 2\)"),
+        ({"reward": changed(ZERO, (1, 0), np.nan)}, "state 1, action 0 is nan"),
+        ({"reward": changed(ZERO, (1, 0), np.inf)}, "is inf"),
+        ({"reward": changed(ZERO, 1, -np.inf)}, "State 1 has no available"),
+        ({"support": changed(EVEN, (0, 0, 1), 0)}, "rules out state 0, action 0, next state 1"),
+        ({"support": "any"}, "not known"),
+        ({"counts": EVEN, "transitions": None}, "whole number"),
+        ({"initial": 2}, "not in the model"),
+        ({"initial": [1, 1]}, "sum to 2"),
+        ({"positions": [1, 2, 3]}, "each of 2 states"),
+        ({"reward": rc.PerStage([ZERO])}, "horizon=None"),
+        ({"available": [True]}, "shape"),
     ],
-)  # fmt: skip
+)
 def test_bad_arrays(changes, message):
     with pytest.raises(rc.ModelError, match=message):
         rc.TabularMDP(**{"transitions": EVEN, "reward": ZERO, "discount": 0.9} | changes)
@@ -389,11 +406,14 @@ def test_bad_arrays(changes, message):
     [
         (TABLE + "worn,fix,new,1,-1\n", "state 'worn', action 'fix', next state 'new' more than once"),
         (TABLE.replace("worn,run,broken", "worn,run,lost"), "State 'lost' has no available action"),
-        (TABLE.replace("worn,fix", "Worn ,fix"), "differ only in case"), (TABLE.replace(",", ";"), "sep="),
-        (TABLE.replace("worn,fix", "worn,"), "no action in 1 rows"), (TABLE.replace(",-5", ",n/a?"), "text"),
-        (TABLE.replace(",-5", ","), "state 'broken', action 'fix'.* is nan"), (TABLE.replace("reward", "gain"), "'reward' and 'cost'"),
+        (TABLE.replace("worn,fix", "Worn ,fix"), "differ only in case"),
+        (TABLE.replace(",", ";"), "sep="),
+        (TABLE.replace("worn,fix", "worn,"), "no action in 1 rows"),
+        (TABLE.replace(",-5", ",n/a?"), "text"),
+        (TABLE.replace(",-5", ","), "state 'broken', action 'fix'.* is nan"),
+        (TABLE.replace("reward", "gain"), "'reward' and 'cost'"),
     ],
-)  # fmt: skip
+)
 def test_bad_tables(text, message):
     with pytest.raises(rc.ModelError, match=message):
         rc.TabularMDP.from_table(table(text), discount=0.5)

@@ -163,7 +163,8 @@ class Ball:
                 out.slope[row] = max((self._checked_law(z, p, points, radius + step) - q) @ z, 0) / step
 
     def influence(self, batch: Batch, geometry: Any, radii: Floats, worst: Worst) -> Floats:
-        """Laid out like `z`: the derivative of each row's value in each positive weight, up to a constant."""
+        """Fill `worst`, and return the value's derivative in each weight, up to a constant."""
+        self.maximise(batch, geometry, radii, worst)
         influence, step = np.zeros(len(batch.z)), 1e-6
         for row, (z, p, points, h) in enumerate(_rows(batch, geometry, influence)):
             for k in np.flatnonzero(p):

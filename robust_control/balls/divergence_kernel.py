@@ -100,7 +100,7 @@ def _observed_share(kind: int, d: float, radius: float) -> tuple[float, float]:
 def _find_tilt(
     kind: int, radius: float, theta: float, u: Floats, p: Floats, w: Floats, n: int
 ) -> tuple[float, float]:
-    """Newton's method on ln d against ln θ, kept inside a bracket. Returns E w and the slope over the span."""
+    """Newton's method on ln d against ln θ, inside a bracket. Returns E w, and the slope over the span."""
     low, high, stride = 0.0, np.inf, 2.0
     last_move = np.inf
     mean = rate = 1.0
@@ -236,3 +236,24 @@ def maximise(
         value[row], slope[row], magnitude[row] = _solve_row(
             kind, z[first:last], nominal, radii[row], q[first:last], u, p, w
         )
+
+
+@kernel
+def influence(
+    kind: int, z: Floats, start: Ints, size: Ints, weights: Floats, weight_start: Ints, radii: Floats,
+    slope: Floats, q: Floats, out: Floats,
+) -> None:  # fmt: skip
+    """For d = Σ p·f(q/p), the value's derivative in p is slope · (t·f′(t) − f(t)) at t = q/p."""
+    for row in range(len(start)):
+        for k in range(size[row]):
+            at, p = start[row] + k, weights[weight_start[row] + k]
+            if radii[row] == 0:
+                out[at] = z[at]
+            elif p > 0 and slope[row] > 0:
+                t = q[at] / p
+                if kind in (KL, PEARSON):
+                    out[at] = slope[row] * (t if kind == KL else t * t)
+                else:
+                    out[at] = slope[row] * (
+                        math.log(t) if kind == BURG else math.sqrt(t) if kind == HELLINGER else -2 / t
+                    )

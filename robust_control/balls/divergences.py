@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from robust_control.arrays import Floats, ranges
+from robust_control.arrays import Floats
 from robust_control.balls import divergence_kernel as kernel
 from robust_control.balls.base import Ball
 from robust_control.balls.batch import Batch, Worst
@@ -22,11 +22,6 @@ class Divergence(Ball):
     @staticmethod
     def _terms(q: Floats, p: Floats) -> Floats:
         """p·f(q/p), where q and p differ."""
-        raise NotImplementedError
-
-    @staticmethod
-    def _conjugate(ratio: Floats) -> Floats:
-        """t·f′(t) − f(t) at t = q/p, up to a constant."""
         raise NotImplementedError
 
     def _distance(self, q: Floats, p: Floats, points: Floats) -> float:
@@ -48,13 +43,9 @@ class Divergence(Ball):
         kernel.maximise(self._kind, *batch[:5], radii, *out, space)
 
     def influence(self, batch: Batch, geometry: Any, radii: Floats, worst: Worst) -> Floats:
-        entries = ranges(batch.start, batch.size)
-        p = batch.weights[ranges(batch.weight_start, batch.size)]
-        slope = np.repeat(worst.slope, batch.size)
-        tilted = (p > 0) & (slope > 0) & (slope < np.inf)
+        self.maximise(batch, geometry, radii, worst)
         influence = np.zeros(len(batch.z))
-        influence[entries] = np.where(np.repeat(radii == 0, batch.size), batch.z[entries], 0.0)
-        influence[entries[tilted]] = slope[tilted] * self._conjugate(worst.q[entries[tilted]] / p[tilted])
+        kernel.influence(self._kind, *batch[:5], radii, worst.slope, worst.q, influence)
         return influence
 
 
@@ -71,10 +62,6 @@ class KL(Divergence):
     _kind = kernel.KL
     _terms = staticmethod(_relative_entropy)
 
-    @staticmethod
-    def _conjugate(ratio: Floats) -> Floats:
-        return ratio
-
 
 class PearsonChiSquared(Divergence):
     """Pearson's (or the modified) χ², Σ (q − p)²/p. It only reweights observed points."""
@@ -87,10 +74,6 @@ class PearsonChiSquared(Divergence):
     def _terms(q: Floats, p: Floats) -> Floats:
         return (q - p) ** 2 / p
 
-    @staticmethod
-    def _conjugate(ratio: Floats) -> Floats:
-        return ratio**2
-
 
 class Burg(Divergence):
     """Burg entropy, or reverse KL, Σ p ln(p/q). It can reach unobserved points."""
@@ -102,10 +85,6 @@ class Burg(Divergence):
     @staticmethod
     def _terms(q: Floats, p: Floats) -> Floats:
         return _relative_entropy(p, q)
-
-    @staticmethod
-    def _conjugate(ratio: Floats) -> Floats:
-        return np.log(ratio)
 
 
 class Hellinger(Divergence):
@@ -120,10 +99,6 @@ class Hellinger(Divergence):
     def _terms(q: Floats, p: Floats) -> Floats:
         return (np.sqrt(q) - np.sqrt(p)) ** 2
 
-    @staticmethod
-    def _conjugate(ratio: Floats) -> Floats:
-        return np.sqrt(ratio)
-
 
 class NeymanChiSquared(Divergence):
     """Neyman's χ², Σ (q − p)²/q. It can reach unobserved points."""
@@ -135,7 +110,3 @@ class NeymanChiSquared(Divergence):
     @staticmethod
     def _terms(q: Floats, p: Floats) -> Floats:
         return (q - p) ** 2 / q
-
-    @staticmethod
-    def _conjugate(ratio: Floats) -> Floats:
-        return -2 / ratio

@@ -126,7 +126,9 @@ def _routes(
         targets.append((to - first[to])[ranked].astype(np.uint32))
         with np.errstate(over="ignore"):
             costs.append(
-                distance[ranked] if order == np.inf else np.minimum((distance[ranked] / unit) ** order, DEAREST)
+                distance[ranked]
+                if order == np.inf
+                else np.minimum((distance[ranked] / unit) ** order, DEAREST)
             )
     return Geometry(
         ROUTES, order, np.empty(0), slack, offsets(kept), np.concatenate(targets), np.concatenate(costs), unit

@@ -39,7 +39,7 @@ class Transport(Ball):
 
     def influence(self, batch: Batch, geometry: Any, radii: Floats, worst: Worst) -> Floats:
         influence = np.zeros(len(batch.z))
-        self._run(batch, geometry, radii, Worst.empty(batch, np.empty(len(batch.z))), influence)
+        self._run(batch, geometry, radii, worst, influence)
         return influence
 
     def _run(self, batch: Batch, geometry: Any, radii: Floats, out: Worst, influence: Floats) -> None:
@@ -47,8 +47,8 @@ class Transport(Ball):
         floats = scratch("transport", kernel.FLOAT_ROWS * width).reshape(-1, width)
         indices = scratch("transport indices", kernel.INDEX_ROWS * width, np.uint32).reshape(-1, width)
         shortlist = scratch("shortlist", min(width * width, len(geometry.route_targets)) + 1, np.uint32)
-        shares = self._fixed_share, self._share_rate
-        kernel.maximise(*batch, *geometry, radii, *shares, *out, influence, floats, indices, shortlist)
+        ball: Any = *geometry, radii, self._fixed_share, self._share_rate
+        kernel.maximise(*(*batch, *ball, *out, influence, floats, indices, shortlist))
 
 
 class TotalVariation(Transport):

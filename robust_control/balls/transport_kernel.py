@@ -13,6 +13,7 @@ Inner loops avoid branches on the data, which a processor cannot predict.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,8 @@ _FEW = 24  # up to this many values, comparing every pair beats partitioning
 _RUN = 8  # routes tested at once
 DEAREST = 1e150  # a cap on the cost of a move, which keeps high orders finite
 
-index = np.uint64
+index: Any = np.uint64  # unsigned, so that indexing skips the test for a negative place
+signed: Any = np.int64
 
 
 @summing_helper
@@ -93,7 +95,13 @@ def _remove_lowest(y: Floats, p: Floats, n: int, share: float, kept: Floats, ys:
         place = (seed * (left // 3)) >> 31
         a, b, c = values[place], values[place + left // 3], values[place + 2 * (left // 3)]
         low, high = min(a, b), max(a, b)
-        pivot = min(low, c) if 4 * rest < total else max(high, c) if 4 * rest > 3 * total else max(low, min(high, c))
+        pivot = (
+            min(low, c)
+            if 4 * rest < total
+            else max(high, c)
+            if 4 * rest > 3 * total
+            else max(low, min(high, c))
+        )
         below, level = _masses(values, masses, left, pivot)
         lower, count = below > rest, index(0)
         if lower or rest >= below + level:
@@ -103,7 +111,7 @@ def _remove_lowest(y: Floats, p: Floats, n: int, share: float, kept: Floats, ys:
                 value = values[k]
                 ys[count], ps[count] = value, masses[k]
                 count += index(side * (pivot - value) > 0)
-        values, masses, left = ys, ps, np.int64(count)
+        values, masses, left = ys, ps, signed(count)
     if left:
         pivot = _quantile_of_few(values, masses, left, max(rest, 0.0))
     below, level = _masses(y, p, n, pivot)
@@ -132,7 +140,9 @@ def _move_cost(length: float, order: float) -> float:
 
 
 @finite_helper
-def _line_first_order(z: Floats, x: Floats, rate: float, source: Columns, n: int, work: Floats, move: Columns) -> None:
+def _line_first_order(
+    z: Floats, x: Floats, rate: float, source: Columns, n: int, work: Floats, move: Columns
+) -> None:
     """When a unit of distance costs `rate`, the best offer from each side is a running maximum."""
     from_left, left_holders, from_right, right_holders = work[0], work[1], work[2], work[3]
     last = len(z) - 1
@@ -144,7 +154,12 @@ def _line_first_order(z: Floats, x: Floats, rate: float, source: Columns, n: int
         left_holder = max(left_holder, k * np.float64(leftward >= left))
         right_holder = max(right_holder, k * np.float64(rightward >= right))
         left, right = max(left, leftward), max(right, rightward)
-        from_left[k], left_holders[k], from_right[back], right_holders[back] = left, left_holder, right, right_holder
+        from_left[k], left_holders[k], from_right[back], right_holders[back] = (
+            left,
+            left_holder,
+            right,
+            right_holder,
+        )
     for i in range(n):
         k = source[i]
         west, east = np.int32(left_holders[k]), np.int32(last) - np.int32(right_holders[k])
@@ -157,13 +172,15 @@ def _best_between(z: Floats, x: Floats, origin: float, price: float, order: floa
     """Order 0 stands for infinity."""
     for j in range(len(z)):
         gap = abs(x[j] - origin)
-        offers[j] = z[j] - price * (min(gap * gap if order == 2 else gap**order, DEAREST) if order > 0 else DEAREST * (gap > 1))
+        offers[j] = z[j] - price * (
+            min(gap * gap if order == 2 else gap**order, DEAREST) if order > 0 else DEAREST * (gap > 1)
+        )
     if len(z) >= _FEW:
         return _extremes(offers[: len(z)])[2]
     record, holder = -1.7e308, 0.0
     for j in range(len(z)):
         holder, record = max(holder, j * np.float64(offers[j] > record)), max(record, offers[j])
-    return np.int64(holder)
+    return signed(holder)
 
 
 @helper
@@ -180,16 +197,26 @@ def _line_any_order(
             if bracketed and near[i] == far[i]:
                 move[i] = near[i]
                 continue
-            west = np.int64(move[i - stride]) if i >= stride else 0
-            east = np.int64(move[i + stride]) if i + stride < n else len(z) - 1
+            west = signed(move[i - stride]) if i >= stride else 0
+            east = signed(move[i + stride]) if i + stride < n else len(z) - 1
             low, high = min(west, east), max(west, east) + 1
-            move[i] = low + _best_between(z[low:high], x[low:high], x[source[i]], price, order if order < np.inf else 0.0, offers)
+            move[i] = low + _best_between(
+                z[low:high], x[low:high], x[source[i]], price, order if order < np.inf else 0.0, offers
+            )
         stride //= 2
 
 
 @finite_helper
 def _scan_routes(
-    z: Floats, rate: float, limit: float, targets: Columns, costs: Floats, first: int, last: int, shortlist: Columns, listed: int
+    z: Floats,
+    rate: float,
+    limit: float,
+    targets: Columns,
+    costs: Floats,
+    first: int,
+    last: int,
+    shortlist: Columns,
+    listed: int,
 ) -> int:
     """Append each route that beats all of the source's cheaper ones. No other can win at a higher price."""
     record, at, route, end = -1.7e308, index(listed), index(first), index(last)
@@ -206,7 +233,7 @@ def _scan_routes(
                 at += index(offer > record)
                 record = max(record, offer)
         route = stop
-    return np.int64(at)
+    return signed(at)
 
 
 @helper
@@ -257,7 +284,7 @@ def maximise(
             for k in range(count):
                 z[k], source[sources], p[sources], kepts[near, sources] = raw[k] - top, k, nominal[k], q[k]
                 sources += index(nominal[k] > 0)
-            n = np.int64(sources)
+            n = signed(sources)
             for i in range(n):
                 moves[near, i] = route_bounds[place + source[i]] if routed else source[i]
             for k in range(0 if routed else count):
@@ -276,18 +303,36 @@ def maximise(
                     for i in range(n):
                         if not have_far:
                             own = route_bounds[place + source[i] :]
-                            list_bounds[i + 1] = _scan_routes(z, rate, limit, route_targets, route_costs, own[0], own[1], shortlist, np.int64(list_bounds[i]))
+                            list_bounds[i + 1] = _scan_routes(
+                                z,
+                                rate,
+                                limit,
+                                route_targets,
+                                route_costs,
+                                own[0],
+                                own[1],
+                                shortlist,
+                                signed(list_bounds[i]),
+                            )
                             move[i] = shortlist[list_bounds[i + 1] - 1]
                         elif moves[near, i] == moves[far, i]:
                             move[i] = moves[near, i]
                         else:
-                            move[i] = _best_listed(z, rate, route_targets, route_costs, shortlist[list_bounds[i] : list_bounds[i + 1]])
+                            move[i] = _best_listed(
+                                z,
+                                rate,
+                                route_targets,
+                                route_costs,
+                                shortlist[list_bounds[i] : list_bounds[i + 1]],
+                            )
                         loss[i], cost[i] = z[route_targets[move[i]]], route_costs[move[i]] * route_scale
                 else:
                     if order == 1:
                         _line_first_order(z, x, price, source, n, work, move)
                     else:
-                        _line_any_order(z, x, source, n, price, order, moves[near], moves[far], have_far, move, ys)
+                        _line_any_order(
+                            z, x, source, n, price, order, moves[near], moves[far], have_far, move, ys
+                        )
                     for i in range(n):
                         loss[i], cost[i] = z[move[i]], _move_cost(abs(x[move[i]] - x[source[i]]), order)
                 for i in range(n):
@@ -295,11 +340,22 @@ def maximise(
                 level = _remove_lowest(y, p, n, share, kept, ys, ps)
                 gain, spend = _dot(loss, 0.0, kept, n), _dot(cost, 0.0, kept, n)
                 if gain + price * (1 - spend) < best_dual:
-                    best_dual, best_price, quantile = gain + price * (1 - spend), price * (not windowed), level
+                    best_dual, best_price, quantile = (
+                        gain + price * (1 - spend),
+                        price * (not windowed),
+                        level,
+                    )
                     for i in range(n if len(influence) else 0):
                         influence[first + source[i]] = max(y[i], level)
                 if spend > 1:
-                    far, trial, far_gain, far_spend, far_price, have_far = trial, far, gain, spend, price, True
+                    far, trial, far_gain, far_spend, far_price, have_far = (
+                        trial,
+                        far,
+                        gain,
+                        spend,
+                        price,
+                        True,
+                    )
                 else:
                     near, trial, near_gain, near_spend, near_price = trial, near, gain, spend, price
 
@@ -322,7 +378,9 @@ def maximise(
                     price = np.sqrt(crossing) * np.sqrt(min(near_price, span))
             if best_price > 0:
                 if last_price > 0:
-                    usual_leap += (min(1.5 * abs(math.log(best_price / last_price)), 1.0) + 1e-4 - usual_leap) / 4
+                    usual_leap += (
+                        min(1.5 * abs(math.log(best_price / last_price)), 1.0) + 1e-4 - usual_leap
+                    ) / 4
                 last_price = best_price
 
             blend = (1 - near_spend) / (far_spend - near_spend) if have_far else 0.0

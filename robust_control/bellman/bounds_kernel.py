@@ -1,5 +1,7 @@
 """Bookkeeping of the search for each state's best action."""
 
+from typing import Any
+
 import numpy as np
 
 from robust_control.arrays import EPSILON, Bools, Columns, Floats, Ints
@@ -7,7 +9,8 @@ from robust_control.runtime.jit import helper, kernel
 
 TIE = 16 * EPSILON  # values within this, relative to the outcomes' magnitude, are equally good
 
-index = np.uint64
+index: Any = np.uint64  # unsigned, so that indexing skips the test for a negative place
+signed: Any = np.int64
 
 
 @helper
@@ -48,7 +51,7 @@ def record(
         for a in range(len(bounds)):
             open_rows[count], owners[count] = base + a, r
             count += index(bounds[a] <= tied if a < earlier else bounds[a] < beaten)
-    return np.int64(count)
+    return signed(count)
 
 
 @kernel
@@ -92,4 +95,4 @@ def keep_atoms(
             for k in range(len(law)):
                 atom_targets[filled], masses[filled] = named[k], law[k]
                 filled += index(law[k] > 0)
-            atom_size[places[r]] = np.int64(filled) - atom_start[places[r]]
+            atom_size[places[r]] = signed(filled) - atom_start[places[r]]

@@ -68,8 +68,8 @@ def _lower_level(
 
 @kernel
 def level_step(
-    rows: Ints, values: Floats, slopes: Floats, magnitudes: Floats, nominal: Floats, power: float, last_call: bool,
-    table: Floats, level: Floats, magnitude: Floats, tried: Bools, upcoming: Ints,
+    rows: Ints, values: Floats, slopes: Floats, magnitudes: Floats, nominal: Floats, power: float,
+    last_call: bool, table: Floats, level: Floats, magnitude: Floats, tried: Bools, upcoming: Ints,
 ) -> int:  # fmt: skip
     """The best mixed action: the value is the highest level to which the budget can lift every action.
 

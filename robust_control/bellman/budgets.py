@@ -100,4 +100,5 @@ def follow_shared(stage: Stage, future: Floats, mix: Mix, with_atoms: bool, work
         if not len(pending := pending[gaps[pending] > 0]):
             break
     magnitude = max(np.bincount(states, mix.shares * magnitudes).max(), gaps.max() / kernel.CLOSE)
-    return Decision(side * np.bincount(states, mix.shares * values), float(magnitude), mix, atoms, radii)
+    mixed = side * np.bincount(states, mix.shares * values)
+    return Decision(mixed.astype(np.float64), float(magnitude), mix, atoms, radii)

@@ -50,15 +50,7 @@ class Chain:
         return matrix
 
     def sparse(self) -> Any:
-        from scipy import sparse
-
-        blocks = [
-            sparse.csr_array(
-                (weights[: bounds[-1]], columns[: bounds[-1]], bounds), (len(bounds) - 1, self.count)
-            )
-            for bounds, columns, weights in (piece.load() for piece in self._pieces)
-        ]
-        return sparse.vstack(blocks, format="csr")
+        return Links.join([piece.load() for piece in self._pieces]).sparse(self.count)
 
 
 def solve_chain(chains: Sequence[Chain], modulus: float, residual: Floats, target: float) -> Floats:
@@ -135,7 +127,7 @@ def cycle_matrix(matrices: Sequence[Any], modulus: float) -> Any:
 
 
 def _factorise(chains: Sequence[Chain], modulus: float, residual: Floats) -> Floats:
-    """Chains that defeat a Krylov method, such as long cycles, are the ones that factorise with little fill."""
+    """Chains that defeat a Krylov method, such as long cycles, factorise with little fill."""
     from scipy.sparse.linalg import spsolve
 
     matrix = cycle_matrix([chain.sparse() for chain in chains], modulus)

@@ -61,7 +61,9 @@ def solve_values(sweeper: Sweeper, tol: float | None, relative: float = RELATIVE
     criterion = sweeper.scheme.criterion
     if criterion.horizon is not None:
         return _finite(sweeper, tol)
-    return (_average if criterion.average else _discounted)(_Iteration(sweeper), sweeper.first_values, tol, relative)
+    return (_average if criterion.average else _discounted)(
+        _Iteration(sweeper), sweeper.first_values, tol, relative
+    )
 
 
 def _scale(values: Floats) -> float:
@@ -179,7 +181,8 @@ def _average(iteration: _Iteration, v: Floats, tol: float | None, relative: floa
                 iteration.criterion.sign * (now.middle + side * now.span / 2) / stages for side in (-1, 1)
             )
             raise ConvergenceError(
-                f"The long-run average stays between {low:z.6g} and {high:z.6g}, so it probably depends on the "
+                f"The long-run average stays between {low:z.6g} and {high:z.6g}, so it probably "
+                "depends on the "
                 "starting state. Let every state reach the others, or use discount= close to 1."
             )
         best, setbacks, damped_steps = now, 0, 2 * damped_steps

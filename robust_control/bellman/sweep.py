@@ -66,11 +66,15 @@ class Pass(NamedTuple):
 class Sweeper:
     """Applies a scheme's stages, and carries each one's bounds from one application to the next."""
 
-    def __init__(self, scheme: Scheme, workers: Workers, progress: Progress, prune: bool, start: Start | None) -> None:
+    def __init__(
+        self, scheme: Scheme, workers: Workers, progress: Progress, prune: bool, start: Start | None
+    ) -> None:
         self.scheme, self.workers, self.progress, self._prune = scheme, workers, progress, prune
         self._known: dict[int, tuple[Stage, list[tuple[int, int]], Bounds | None]] = {}
         values, rows = scheme.first_guess()
-        self.first_values, self._guess = (start[0], rows if start[1] is None else start[1]) if start else (values, rows)
+        self.first_values, self._guess = (
+            (start[0], rows if start[1] is None else start[1]) if start else (values, rows)
+        )
         self._chain_bytes = 0
 
     def backward(self, last: Floats, with_chains: bool = False, fixed: Sequence[Mix] | None = None) -> Pass:
@@ -82,7 +86,7 @@ class Sweeper:
         self._chain_bytes = 0
         for t in reversed(range(criterion.stages)):
             future = criterion.discount * relative[-1]
-            values, magnitude, mix, chain = self._sweep(t, future, with_chains, fixed and fixed[t])
+            values, magnitude, mix, chain = self._sweep(t, future, with_chains, fixed[t] if fixed else None)
             level = float(values.min())
             relative.append(values - level)
             levels.append(level + criterion.discount * levels[-1])

@@ -111,7 +111,7 @@ class Layer:
 
     def with_counts(self, counts: Array) -> "Layer":
         """The same rows and support, estimated from one count for each entry."""
-        totals = np.bincount(self.rows, counts, len(self.sizes))
+        totals = np.bincount(self.rows, counts, len(self.sizes)).astype(np.float64)
         probabilities = counts / np.where(totals > 0, totals, 1)[self.rows]
         return replace(self, probabilities=probabilities, totals=totals)
 

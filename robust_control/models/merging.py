@@ -46,7 +46,11 @@ def merge(points: Floats, weights: Floats | None, spaces: Spaces) -> tuple[Float
     differences = distinct - anchors[groups]
     shifts = np.stack([np.bincount(groups, masses * column) / totals for column in differences.T], axis=1)
     means, places = distinct_rows(anchors + shifts)
-    return means, np.bincount(places, totals), np.repeat(shifts[groups] - differences, counts, axis=0)
+    return (
+        means,
+        np.bincount(places, totals).astype(np.float64),
+        np.repeat(shifts[groups] - differences, counts, axis=0),
+    )
 
 
 def _split(points: Floats, masses: Floats, members: Array, share: int, groups: Array, made: int) -> int:

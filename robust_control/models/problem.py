@@ -43,6 +43,7 @@ class Problem:
             or `"forbid"` to rule out every action that can leave.
         period: Makes `t` cycle, under either infinite criterion.
         average: Optimise the long-run average per stage.
+        grid: This problem's own defaults for `solve`'s `grid=`.
     """
 
     states: Any
@@ -60,6 +61,7 @@ class Problem:
     outside: str = "error"
     period: int | None = None
     average: bool = False
+    grid: Any = None
     criterion: Criterion = field(init=False)
 
     def __post_init__(self) -> None:
@@ -70,6 +72,7 @@ class Problem:
             "actions": _read_spaces(self.actions, "actions", "a"),
             "disturbances": _read_spaces(self.disturbances, "disturbances", "xi"),
             "parameters": _read_parameters(self.parameters),
+            "grid": MappingProxyType(dict(self.grid)) if isinstance(self.grid, Mapping) else self.grid,
             "criterion": criterion,
             "discount": criterion.discount,
             "horizon": criterion.horizon,

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,7 @@ class TabularMDP:
     labels: Labels
     layers: tuple[Layer, ...]  # one, or one for each stage
     stagewise_data: bool  # each layer has its own transitions or counts, and not only its own rewards
+    estimates: tuple[Layer, ...]  # one for each law that is estimated separately
     terminal_costs: Floats
     initial_weights: Floats
     positions: Floats | None
@@ -104,24 +105,23 @@ class TabularMDP:
             raise ModelError(f"support={support!r} is not known. Use 'all', 'nominal' or a mask.")
         if not isinstance(support, str | None):
             support = read_entries(support, labels, "support")
+        build = partial(
+            build_layer, counted=counts is not None, sign=criterion.sign, support=support, labels=labels
+        )
         layers = []
         for t in range(max(len(matrices), len(payoffs))):
             try:
-                layer = build_layer(
-                    matrices[t % len(matrices)],
-                    payoffs[t % len(payoffs)],
-                    counted=counts is not None,
-                    sign=criterion.sign,
-                    available=mask,
-                    support=support,
-                    labels=labels,
-                )
+                layers.append(build(matrices[t % len(matrices)], payoffs[t % len(payoffs)], available=mask))
             except ModelError as error:
                 raise ModelError(f"At stage {t}: {error}" if t else str(error)) from None
-            layers.append(layer)
+        estimates = layers
+        if len(layers) > len(matrices):  # one law serves every stage, whichever actions each allows
+            used = np.any([layer.available for layer in layers], axis=0)
+            estimates = [build(matrices[0], np.zeros(shape), available=used)]
         terminal = np.zeros(shape[0]) if terminal is None else terminal
         self.__dict__.update(
             layers=tuple(layers),
+            estimates=tuple(estimates),
             stagewise_data=len(matrices) > 1,
             terminal_costs=criterion.sign * self._by_state(terminal, "terminal", 0.0),
             initial_weights=self.read_initial(initial),
@@ -212,19 +212,14 @@ class TabularMDP:
 
         `fresh` counts are new draws, so the support was not read off them and they are no log.
         """
-        source = self.estimates
-        layers = [
-            layer.with_counts(Entries(source[t % len(source)].keys, counts[t % len(source)]).at(layer.keys))
-            for t, layer in enumerate(self.layers)
-        ]
-        return self._changed(
-            layers=tuple(layers), **({"support_declared": True, "logged": False} if fresh else {})
-        )
-
-    @property
-    def estimates(self) -> tuple[Layer, ...]:
-        """The layers whose transitions are estimated separately."""
-        return self.layers if self.stagewise_data else self.layers[:1]
+        estimates = tuple(map(Layer.with_counts, self.estimates, counts))
+        if self.stagewise_data or len(self.layers) == 1:
+            layers = estimates
+        else:
+            shared = Entries(estimates[0].keys, counts[0])
+            layers = tuple(layer.with_counts(shared.at(layer.keys)) for layer in self.layers)
+        drawn = {"support_declared": True, "logged": False} if fresh else {}
+        return self._changed(layers=layers, estimates=estimates, **drawn)
 
     def _changed(self, **changes: Any) -> "TabularMDP":
         changed = copy.copy(self)
@@ -330,6 +325,7 @@ def _indices(given: Any, labels: Sequence[Hashable], what: str) -> Ints:
         places = places.reshape(array.shape)
     if (unknown := places < 0).any():
         raise ModelError(
-            f"{what} is not in the model: {locate(unknown, array)}. {suggest(array[unknown][0], labels[:1000])}"
+            f"{what} is not in the model: {locate(unknown, array)}. "
+            f"{suggest(array[unknown][0], labels[:1000])}"
         )
     return places

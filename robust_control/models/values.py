@@ -61,7 +61,7 @@ def locate(faulty: Bools, values: Array | None = None) -> str:
 def as_array(values: Any, what: str) -> Array:
     """An array in which numbers beside text stay numbers, and masked entries are NaN."""
     if isinstance(values, np.ma.MaskedArray):
-        return values.astype(float).filled(np.nan)
+        return np.ma.filled(values.astype(float), np.nan)
     try:
         array = np.asarray(values)
     except ValueError:
@@ -88,8 +88,9 @@ def as_floats(values: Any, what: str) -> Floats:
         raise ModelError(f"{what} must hold numbers, but holds a {type(first).__name__}.")
     # One bad cell makes a file's whole column text: point at that cell.
     unreadable = foreign & ~np.vectorize(_reads_as_number, otypes=[bool])(array)
+    where = locate(unreadable if unreadable.any() else foreign, array)
     raise ModelError(
-        f"{what} holds text where numbers belong: {locate(unreadable if unreadable.any() else foreign, array)}. "
+        f"{what} holds text where numbers belong: {where}. "
         "Convert it to numbers. With pandas.read_csv, pass decimal=',' for decimal commas, thousands= for "
         "grouped digits, and na_values= for marks such as '-'."
     )
@@ -145,7 +146,7 @@ def simplified(name: object) -> str:
 def find_column(name: str, columns: Iterable[Hashable], what: str) -> Hashable:
     """The column called `name`, in any letter case and spacing."""
     columns = list(columns)
-    found = [column for column in columns if column == name]
+    found: list[Hashable] = [column for column in columns if column == name]
     found = found or [column for column in columns if simplified(column) == simplified(name)]
     if len(found) > 1:
         raise ModelError(f"{what} has several columns for {name!r}: {found}. Keep one of them.")

@@ -32,9 +32,14 @@ def text(label: Any) -> str:
     return str(label).replace("$", r"\$")
 
 
+def dashes(index: int) -> Any:
+    """Policies often coincide, and a solid line would hide the one below it."""
+    return ("-", "--", "-.", ":")[index % 4]
+
+
 def legend(ax: Any, entries: dict[Any, Any]) -> None:
     """Labels are given explicitly, since matplotlib would skip those that begin with an underscore."""
-    ax.legend(list(entries.values()), list(map(text, entries)), frameon=False, fontsize="small")
+    ax.legend(list(entries.values()), list(map(text, entries)), edgecolor="none", fontsize="small")
 
 
 def place(axis: Any, values: Array, labels: Any = None) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from robust_control.errors import ModelError, suggest
-from robust_control.plot.axes import band, legend, one_panel, place, text
+from robust_control.plot.axes import band, dashes, legend, one_panel, place, text
 
 
 def _variable(simulation: Any, name: str | None, dims: int | None = None) -> Any:
@@ -18,19 +18,14 @@ def _variable(simulation: Any, name: str | None, dims: int | None = None) -> Any
 
 
 def trajectories(simulation: Any, variable: str | None = None, *, ax: Any = None) -> Any:
-    """Each policy's mean path of one variable, by default the first state, with its 10th to 90th percentiles."""
+    """Each policy's mean path of one variable, by default the first state, in its 10% to 90% band."""
     array = _variable(simulation, variable, dims=3)
     ax = one_panel(ax)
     steps, values = place(ax.xaxis, array.step.values), array.values
     if values.dtype.kind not in "iuf":
         values = place(ax.yaxis, values, [False, True] if values.dtype == bool else None)
-    legend(
-        ax,
-        {
-            label: band(ax, steps, runs.T)
-            for label, runs in zip(array.policy.values.tolist(), values, strict=True)
-        },
-    )
+    labels = array.policy.values.tolist()
+    legend(ax, {label: band(ax, steps, values[k].T, linestyle=dashes(k)) for k, label in enumerate(labels)})
     ax.set(xlabel="step", ylabel=text(array.name))
     return ax
 
@@ -42,9 +37,12 @@ def costs(simulation: Any, variable: str | None = None, *, ax: Any = None) -> An
     """
     _variable(simulation, variable)
     default = simulation.attrs["total" if simulation.sizes["run"] > 1 else "payoff"]
-    array, ax, lines = simulation[variable or default], one_panel(ax), {}
+    array, ax = simulation[variable or default], one_panel(ax)
+    lines: dict[str, Any] = {}
     for label, values in zip(array.policy.values.tolist(), array.values, strict=True):
-        line = lines[f"{label} (mean {values.mean():.5g})"] = ax.ecdf(np.ravel(values))
+        line = lines[f"{label} (mean {values.mean():.5g})"] = ax.ecdf(
+            np.ravel(values), linestyle=dashes(len(lines))
+        )
         ax.axvline(values.mean(), color=line.get_color(), linestyle=":")
     legend(ax, lines)
     total = array.name == simulation.attrs["total"]

@@ -11,10 +11,11 @@ from robust_control.models.data import Empirical
 from robust_control.models.points import read_query
 from robust_control.models.spaces import decode_columns
 from robust_control.models.values import plain
-from robust_control.plot.axes import legend, one_panel, place, text
+from robust_control.plot.axes import dashes, legend, one_panel, place, text
 from robust_control.solution import GridSolution, Solution
 
 _MOST_STEMS = 25
+_FEWEST_POINTS = 41  # along an Interval, however few its nodes
 
 
 def _by_label(solutions: Any) -> dict[Any, Any]:
@@ -34,6 +35,12 @@ def _slice(solution: Any, at: Mapping[str, Any]) -> tuple[dict[str, Array], dict
             name: space.decode(axis)
             for (name, space), axis in zip(grid.spaces.items(), grid.axes, strict=True)
         }
+        sparse = [
+            name
+            for name, space in grid.spaces.items()
+            if space.continuous and 1 < len(nodes[name]) < _FEWEST_POINTS
+        ]
+        nodes |= {name: np.linspace(*grid.spaces[name].ends, _FEWEST_POINTS) for name in sparse}
     for name in at:
         if name not in nodes:
             raise ModelError(f"{name!r} is not a state variable. {suggest(name, nodes)}")
@@ -47,7 +54,8 @@ def _slice(solution: Any, at: Mapping[str, Any]) -> tuple[dict[str, Array], dict
 def _draw(
     solutions: Any, quantity: Any, name: str, t: int, at: Mapping[str, Any], ax: Any, labels: Any = None
 ) -> Any:
-    labelled, lines = _by_label(solutions), {}
+    labelled = _by_label(solutions)
+    lines: dict[Any, Any] = {}
     slices = {label: _slice(solution, at) for label, solution in labelled.items()}
     ax = one_panel(ax)
     for label, solution in labelled.items():
@@ -57,7 +65,9 @@ def _draw(
         x = place(ax.xaxis, axes[0])
         if len(free) == 1:
             style = {} if axes[0].dtype.kind == "f" or len(x) > 80 else {"marker": "o", "markersize": 4}
-            (lines[label],) = ax.plot(x, place(ax.yaxis, found, labels), **style)
+            (lines[label],) = ax.plot(
+                x, place(ax.yaxis, found, labels), linestyle=dashes(len(lines)), **style
+            )
             ax.set_ylabel(text(name))
         elif len(labelled) > 1:
             raise ModelError(

@@ -37,7 +37,7 @@ def _log_x(ax: Any, values: Array, label: str) -> None:
 
 
 def convergence(study: Any, *, ax: Any = None) -> Any:
-    """The robust and the out-of-sample value against the sample size: a panel for each ball, or all on one `ax`."""
+    """The robust and the out-of-sample value against N: a panel for each ball, or all on one `ax`."""
     study = _checked(study, "convergence")
     balls, sizes = study["ball"].values.tolist(), study["size"].values
     together = ax is not None and np.size(ax) == 1 and len(balls) > 1
@@ -59,7 +59,7 @@ def convergence(study: Any, *, ax: Any = None) -> Any:
 
 
 def reliability(study: Any, *, ax: Any = None) -> Any:
-    """The out-of-sample loss and the reliability against the radius: a row for each ball, a column for each size."""
+    """Loss and reliability against the radius: a row for each ball, a column for each size."""
     study = _checked(study, "reliability")
     axes = panels(ax, study.sizes["ball"], study.sizes["size"])
     for (row, column), panel in np.ndenumerate(axes):

@@ -37,7 +37,8 @@ class Evidence:
     def counted(self, ball: Ball) -> Floats:
         if self.outcomes is None:
             raise ModelError(
-                f"No {type(ball).__name__} ball around samples holds a continuous law, so it has no certified "
+                f"No {type(ball).__name__} ball around samples holds a continuous law, so it "
+                "has no certified "
                 "radius on an Interval. Use Wasserstein, Prokhorov or BoundedLipschitz, declare the "
                 f"disturbance as Integers or Finite, pass bound='asymptotic' to a divergence, {_TUNE}."
             )
@@ -116,7 +117,8 @@ def _(ball: Hellinger, evidence: Evidence) -> Floats:
 def _(ball: NeymanChiSquared, evidence: Evidence) -> Floats:
     if evidence.anytime is not None:
         raise ModelError(
-            "NeymanChiSquared has no certified radius for logged trajectories, whose visit counts are random. "
+            "NeymanChiSquared has no certified radius for logged trajectories, whose visit "
+            "counts are random. "
             "Use Burg, Hellinger or TotalVariation."
         )
     return (evidence.counted(ball) - 1) / (evidence.sizes * evidence.beta)
@@ -131,7 +133,8 @@ def _transported(ball: Ball, evidence: Evidence, order: float) -> Floats:
             share = np.minimum(share, concentration.tight_line(sizes, beta))
     elif order == np.inf:
         raise ModelError(
-            "Wasserstein of order inf has no certified radius on an Interval: a rare outcome can lie anywhere. "
+            "Wasserstein of order inf has no certified radius on an Interval: a rare outcome "
+            "can lie anywhere. "
             f"Use a finite order or Prokhorov, {_TUNE}."
         )
     elif evidence.dimension == 1:

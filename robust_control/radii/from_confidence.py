@@ -1,5 +1,7 @@
 """`confidence=` on a whole model: sharing the risk among its laws, and refusing what cannot be promised."""
 
+from typing import Any
+
 import numpy as np
 
 from robust_control.arrays import Floats, product
@@ -87,9 +89,10 @@ def for_rows(
     if not mdp.support_declared:
         raise ModelError(
             "confidence= needs the possible transitions to be declared: a support read off the counts omits "
-            "the rare ones, and the promise fails. Pass support='all', a mask, or a table of allowed transitions."
+            "the rare ones, and the promise fails. Pass support='all', a mask, or a table of "
+            "allowed transitions."
         )
-    uncertain = np.array([layer.support_sizes > 1 for layer in mdp.layers])
+    uncertain: Any = np.array([layer.support_sizes > 1 for layer in mdp.layers])
     if not mdp.stagewise_data:
         uncertain = uncertain.any(axis=0)
     # In a log, even which pairs appear depends on the outcomes.

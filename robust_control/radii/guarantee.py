@@ -46,19 +46,22 @@ def word(
     )
     if asymptotic:
         parts = [
-            f"Asymptotic guarantee: with a probability that tends to at least {confidence:g} as the sample grows, {claim}."
+            f"Asymptotic guarantee: with a probability that tends to at least {confidence:g} as the sample "
+            f"grows, {claim}."
         ]
         parts.append(
             "With few samples or rare outcomes the probability can be far lower."
             if covers_law
-            else "The ball itself does not hold the true law, and with few samples the probability can be lower."
+            else "The ball itself does not hold the true law, and with few samples the "
+            "probability can be lower."
         )
     else:
         parts = [f"Finite-sample guarantee: with probability at least {confidence:g} over the data, {claim}."]
     parts.append(f"It assumes {assumption}.")
     if on_grid:
         parts.append(
-            "It is about the grid: nature reaches only its points, so a cost that spikes between them is missed."
+            "It is about the grid: nature reaches only its points, so a cost that spikes between "
+            "them is missed."
         )
     if vacuous == 1:
         parts.append(

@@ -34,7 +34,8 @@ def require_samples(laws: Laws, spaces: Spaces, what: str) -> None:
             correlation = _autocorrelation(column)
             if abs(correlation) > max(_MOST_CORRELATION, _SIGNIFICANT / np.sqrt(len(column))):
                 raise ModelError(
-                    f"{what} assumes independent samples, but consecutive values of {name!r} have correlation "
+                    f"{what} assumes independent samples, but consecutive values of {name!r} "
+                    "have correlation "
                     f"{correlation:.2f}. Model the dependence with rc.Conditional or as a state, and tune a "
                     "radius with rc.select_radius. If the data were merely sorted, shuffle them."
                 )

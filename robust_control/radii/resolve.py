@@ -73,7 +73,8 @@ def grid_radii(given: Any, problem: Problem, laws: Laws, optimistic: bool) -> Ra
         elif isinstance(ball.radius, np.ndarray):
             if ball.radius.shape != (len(radii),):
                 raise ModelError(
-                    f"The radius has shape {ball.radius.shape}, but the data give {len(radii)} laws. Give a number."
+                    f"The radius has shape {ball.radius.shape}, but the data give {len(radii)} laws. "
+                    "Give a number."
                 )
             radii = ball.radius.tolist()
         else:
@@ -105,10 +106,10 @@ def tabular_radii(given: Any, mdp: TabularMDP, optimistic: bool) -> Radii:
                 f"The radius has shape {ball.radius.shape}. Give a number or (S, A) = {mdp.shape}."
             )
         radii = list(ball.radius.reshape(-1, mdp.shape[0] * mdp.shape[1]))
-    shown = np.reshape(radii, (-1, *mdp.shape))
-    used = np.broadcast_arrays(shown, np.array([layer.available for layer in mdp.layers]))
-    used = used[0][used[1]]
-    shown = float(used[0]) if used.min() == used.max() else shown[0] if len(radii) == 1 else shown
+    table = np.reshape(radii, (-1, *mdp.shape))
+    everywhere, available = np.broadcast_arrays(table, np.array([layer.available for layer in mdp.layers]))
+    used = everywhere[available]
+    shown: Any = float(used[0]) if used.min() == used.max() else table[0] if len(radii) == 1 else table
     return Radii(given, Ambiguity.of(ball, tuple(radii), norm, optimistic), shown, guarantee)
 
 

@@ -106,7 +106,7 @@ class TabularSolution(Solution):
         return laws
 
     def to_xarray(self) -> "xarray.Dataset":
-        """`value` and `action`. For a random policy, `action` is the likeliest, beside each one's `probability`."""
+        """`value` and `action`. A random policy gives its likeliest action, and each one's `probability`."""
         mdp, stages = self.model, range(self.criterion.stages)
         variables: dict[str, Any] = {
             "value": (("state",), [self.node_values(t) for t in stages]),

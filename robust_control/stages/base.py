@@ -6,11 +6,12 @@ stage. Everything here is a cost: rewards are negated on the way in.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from robust_control.arrays import Bools, Columns, Floats, Ints
+from robust_control.arrays import Bools, Columns, Floats, Ints, offsets
 from robust_control.balls.ambiguity import Ambiguity
 from robust_control.balls.batch import Batch, Worst
 from robust_control.models.criterion import Criterion
@@ -59,6 +60,26 @@ class Links(NamedTuple):
     columns: Columns
     weights: Floats
 
+    @classmethod
+    def join(cls, parts: Sequence["Links"]) -> "Links":
+        if len(parts) == 1:
+            return parts[0]
+        bounds = offsets(np.concatenate([np.diff(part.bounds) for part in parts]))
+        columns = np.concatenate([part.columns[: part.bounds[-1]] for part in parts])
+        return cls(bounds, columns, np.concatenate([part.weights[: part.bounds[-1]] for part in parts]))
+
+    @classmethod
+    def of(cls, matrix: Any) -> "Links":
+        rows = matrix.tocsr()
+        return cls(rows.indptr.astype(np.int64), rows.indices.astype(np.uint32), rows.data)
+
+    def sparse(self, width: int) -> Any:
+        from scipy import sparse
+
+        end, kind = self.bounds[-1], np.int32 if max(self.bounds[-1], width) < 2**31 else np.int64
+        arrays = self.weights[:end], self.columns[:end].astype(kind), self.bounds.astype(kind)
+        return sparse.csr_array(arrays, (len(self.bounds) - 1, width))
+
 
 class Stage(ABC):
     available: Bools  # (S, A)
@@ -87,11 +108,16 @@ class Stage(ABC):
         """Where each row leads when it follows its law in `atoms`."""
 
     @abstractmethod
-    def observations(self, rows: Ints, targets: Columns) -> tuple[Ints, Floats, int]:
-        """Number the observed points of the whole model.
+    def samples(self, rows: Ints) -> tuple[Ints, Floats]:
+        """The number of each row's first observed point, and the size of its sample.
 
-        Returns the number of each row's target, the size of the sample behind it, and the count of numbers.
+        Numbers run through the whole model, so rows that rest on the same sample share them.
         """
+
+    @property
+    @abstractmethod
+    def observed_points(self) -> int:
+        """A bound on those numbers."""
 
     def stand_apart(self, values: Floats) -> Bools:
         """Given some states' values `(n, A)`, the rows that are more than a neighbour of a better one."""

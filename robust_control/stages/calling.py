@@ -6,72 +6,22 @@ Plain calls define what the function means. A faster way is used only while it a
 import warnings
 from collections.abc import Callable, Iterator
 from itertools import repeat
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
-from robust_control.arrays import Array, Floats, Ints, cuts, offsets, ranges
+from robust_control.arrays import Array, Floats, cuts, offsets
 from robust_control.errors import ModelError
 from robust_control.models.problem import Function, Problem
 from robust_control.models.spaces import Space, describe
 from robust_control.models.values import is_number, plain
+from robust_control.stages.calls import PROBES, SPREAD, Calls, expand
 from robust_control.stages.compiling import Argument, compile_loop
 from robust_control.stages.snapshot import instructions
 
 WORTH_SPEEDING = 50_000  # calls
-_ARRAY_BLOCK = 2**14
-_PROBES = 48
-_NOTHING = np.empty((0, 0))
-_SPREAD = np.random.default_rng(0).random((2, _PROBES))
+_ARRAY_BLOCK = 2**15
 _EFFORTS = {"compiled": 1.0, "array": 4.0, "plain": 700.0}  # nanoseconds for a call
-
-
-class Calls(NamedTuple):
-    """Each of `rows`, at the `size` disturbance points from its `start`."""
-
-    states: Floats  # (S, dx)
-    actions: Floats  # (S * slots, da)
-    slots: int
-    rows: Ints
-    points: Floats  # (dξ, M)
-    start: Ints
-    size: Ints
-    t: int
-
-    @classmethod
-    def of_rows(cls, states: Floats, actions: Floats, slots: int, rows: Ints, t: int) -> "Calls":
-        return cls(states, actions, slots, rows, _NOTHING, np.zeros_like(rows), np.ones_like(rows), t)
-
-    @classmethod
-    def of_states(cls, states: Floats, t: int) -> "Calls":
-        return cls.of_rows(np.ascontiguousarray(states), _NOTHING, 1, np.arange(len(states)), t)
-
-    @classmethod
-    def of_points(cls, states: Floats, actions: Floats, points: Floats, t: int) -> "Calls":
-        """One call for each state, with its own action and disturbance."""
-        rows = np.arange(len(states))
-        states, actions, points = map(np.ascontiguousarray, (states, actions, points.T))
-        return cls(states, actions, 1, rows, points, rows, np.ones_like(rows), t)
-
-    def part(self, low: int, high: int) -> "Calls":
-        return self._replace(rows=self.rows[low:high], start=self.start[low:high], size=self.size[low:high])
-
-    def entries(self, places: Ints) -> "Calls":
-        """The single calls at these places of the output."""
-        bounds = offsets(self.size)
-        which = np.searchsorted(bounds, places, side="right") - 1
-        start = self.start[which] + places - bounds[which]
-        return self._replace(rows=self.rows[which], start=start, size=np.ones_like(start))
-
-    def probe(self) -> "Calls":
-        """A few of the calls, spread out, with the corners."""
-        which = (_SPREAD[0] * len(self.rows)).astype(np.int64)
-        state = self.rows[[0, -1]] // self.slots
-        inner = np.searchsorted(self.rows, [(state[0] + 1) * self.slots, state[1] * self.slots])
-        which[:8] = np.repeat([0, inner[0] - 1, inner[1], len(self.rows) - 1], 2)
-        point = (_SPREAD[1] * self.size[which]).astype(np.int64)
-        point[:8:2], point[1:8:2] = 0, self.size[which[1:8:2]] - 1
-        return self._replace(rows=self.rows[which], start=self.start[which] + point, size=np.ones_like(point))
 
 
 class UserFunction:
@@ -104,6 +54,11 @@ class UserFunction:
         self._parameters = {
             a.name: problem.parameters[a.name] for a in self._arguments if a.source == "parameter"
         }
+        taken = [argument for argument in self._arguments if argument.source in self._spaces]
+        self._variables = {a.name: self._spaces[a.source][a.name] for a in taken}
+        self._places = np.array(
+            [(list(self._spaces).index(a.source), a.place) for a in taken], np.int64
+        ).reshape(-1, 2)
         self.sources = {argument.source for argument in self._arguments}
         self._shown = [source for source, spaces in self._spaces.items() if set(spaces) <= set(variables)]
         # `~` means "not" only on NumPy's booleans.
@@ -161,7 +116,7 @@ class UserFunction:
         """The results `(count, calls)` of plain calls, finite or not."""
         return self._answers(self._plainly, calls) if len(calls.rows) else np.empty((self.count, 0))
 
-    def reject(self, calls: Calls, out: Floats, faulty: Array) -> NoReturn:
+    def reject(self, calls: Calls, out: Floats, faulty: Any) -> NoReturn:
         """Raise for the first faulty result."""
         place = int(faulty.argmax())
         call = calls.entries(np.array([place]))
@@ -208,39 +163,40 @@ class UserFunction:
 
     def _blocks(self, calls: Calls, out: Floats) -> Iterator[tuple[Calls, dict[str, Array], Floats]]:
         """Cache-sized parts of the calls, each with its variables as arrays and its part of the output."""
-        done = 0
+        bounds = offsets(calls.size)
         for low, high in cuts(calls.size, _ARRAY_BLOCK):
-            part, columns = calls.part(low, high), {}
-            for name, source, place, _ in self._arguments:
-                if source == "state":
-                    codes = np.repeat(part.states[part.rows // part.slots, place], part.size)
-                elif source == "action":
-                    codes = np.repeat(part.actions[part.rows, place], part.size)
-                elif source == "disturbance":
-                    codes = part.points[place].take(ranges(part.start, part.size))
-                else:
-                    continue
-                columns[name] = self._spaces[source][name].decode(codes)
-            length = int(part.size.sum())
-            yield part, columns, out[:, done : done + length]
-            done += length
+            part, target = calls.part(low, high), out[:, bounds[low] : bounds[high]]
+            codes = np.empty((len(self._variables), target.shape[1]))
+            expand(*part[:-1], self._places, codes)
+            yield (
+                part,
+                {
+                    name: space.decode(row)
+                    for (name, space), row in zip(self._variables.items(), codes, strict=True)
+                },
+                target,
+            )
 
     def _constants(self, calls: Calls) -> dict[str, Any]:
         return self._parameters | ({"t": calls.t} if "t" in self.sources else {})
 
     def _on_arrays(self, calls: Calls, out: Floats) -> None:
-        for part, columns, target in self._blocks(calls, out):
-            with np.errstate(all="ignore"):
-                results = self._function(**columns, **self._constants(calls))
-            results = results if self._returns_sequence else [results]
-            for row, result, space in zip(target, results, self._result_spaces(), strict=True):
-                row[:] = (
-                    result if space is None or space.kind is not object else space.to_codes(result, self.role)
-                )
+        constants, spaces = self._constants(calls), self._result_spaces()
+        with np.errstate(all="ignore"):
+            for _, columns, target in self._blocks(calls, out):
+                results = self._function(**columns, **constants)
+                for row, result, space in zip(
+                    target, results if self._returns_sequence else [results], spaces, strict=True
+                ):
+                    row[:] = (
+                        result
+                        if space is None or space.kind is not object
+                        else space.to_codes(result, self.role)
+                    )
         # A reduction such as np.max([a, b]) mixes the entries of a block without any error.
-        if out.shape[1] > _PROBES:
-            places = (_SPREAD[0, :4] * target.shape[1]).astype(np.int64)
-            if not _close(target[:, places], self._answers(self._plainly, part.entries(places))):
+        if out.shape[1] > PROBES:
+            places = (SPREAD[0, :3] * out.shape[1]).astype(np.int64)
+            if not _close(out[:, places], self.answers(calls.entries(places))):
                 raise ArithmeticError
 
     def _result_spaces(self) -> list[Any]:

@@ -13,7 +13,8 @@ from robust_control.models.problem import Problem, end_role
 from robust_control.models.spaces import Finite, Space, describe
 from robust_control.runtime.memory import require_memory
 from robust_control.runtime.workers import Workers
-from robust_control.stages.calling import Calls, Functions
+from robust_control.stages.calling import Functions, UserFunction
+from robust_control.stages.calls import Calls
 from robust_control.stages.leaving import leaving_rows
 from robust_control.stages.nodes import node_count, nodes_of
 
@@ -39,6 +40,7 @@ class ActionRules:
     def __init__(self, problem: Problem, functions: Functions, probes: Floats) -> None:
         self._problem, self._functions = problem, functions
         self._probes = probes if "disturbance" in functions.dynamics.sources else probes[:, :1].copy()
+        self._latest_ends: dict[str, tuple[int, Floats, Floats]] = {}
         discrete = not all(space.continuous for space in problem.states.values())
         self._may_leave = problem.outside != "clip" or discrete
         ruling = [
@@ -55,8 +57,7 @@ class ActionRules:
         for side, end in zip(("low", "high"), space.ends, strict=True):
             if callable(end):
                 function = self._functions.by_role[end_role(name, side)]
-                work = len(states) * (self._problem.criterion.stages if self.ends_timed else 1)
-                ends.append(function.evaluate(Calls.of_states(states, t), work / 8, not routine)[0])
+                ends.append(self._end(function, states, t, routine))
             else:
                 ends.append(np.full(len(states), float(end)))
         low, high = ends
@@ -65,6 +66,16 @@ class ActionRules:
         if not (space.continuous or isinstance(space, Finite)):
             low, high = np.ceil(low - 1e-9), np.floor(high + 1e-9)
         return low, high, slack
+
+    def _end(self, function: UserFunction, states: Floats, t: int, routine: bool) -> Floats:
+        """Every stage asks for the ends at the same nodes, so the latest answer is kept."""
+        stage = t if "t" in function.sources else 0
+        known = self._latest_ends.get(function.role)
+        if known is None or known[0] != stage or not np.array_equal(known[1], states):
+            work = len(states) * (self._problem.criterion.stages if "t" in function.sources else 1)
+            values = function.evaluate(Calls.of_states(states, t), work, not routine or stage > 0)[0]
+            known = self._latest_ends[function.role] = stage, states.copy(), values
+        return known[2]
 
     def offer(self, nodes: Mapping[str, Floats], states: Floats, t: int, routine: bool) -> Choices:
         """Every combination of the actions' nodes. A range that varies adds its own two ends."""

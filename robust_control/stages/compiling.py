@@ -101,7 +101,7 @@ class _Constants:
         return value
 
 
-def _fingerprint(value: Any, seen: dict[int, int]) -> Hashable:
+def _fingerprint(value: Any, seen: dict[int, int]) -> Any:
     """Equal for two values only if code that reads them compiles alike."""
     if value is None or isinstance(value, bool | int | float | str | np.generic):
         return type(value), repr(value)
@@ -173,7 +173,7 @@ def _build(
             else:
                 reads.append(f"v{number} = {read}")
     given = dict(inspect.signature(function).parameters)
-    bound = []
+    bound: list[Any] = []
     while isinstance(function, functools.partial | MethodType):
         if isinstance(function, MethodType):
             bound, function = [function.__self__, *bound], function.__func__

@@ -6,7 +6,7 @@ from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
-from robust_control.arrays import Bools, Columns, Floats, Ints, cuts, distinct_rows, offsets, product, ranges
+from robust_control.arrays import Bools, Floats, Ints, cuts, distinct_rows, offsets, product, ranges
 from robust_control.balls.ambiguity import Ambiguity
 from robust_control.balls.batch import Batch
 from robust_control.errors import ModelError
@@ -17,7 +17,8 @@ from robust_control.models.problem import Problem
 from robust_control.runtime.memory import scratch
 from robust_control.runtime.workers import Workers
 from robust_control.stages.base import Atoms, Links, Mix, Outcomes, Scheme, Stage
-from robust_control.stages.calling import Calls, Functions
+from robust_control.stages.calling import Functions
+from robust_control.stages.calls import Calls
 from robust_control.stages.choices import ActionRules, Choices, row_bytes
 from robust_control.stages.interpolation_kernel import gather_atoms
 from robust_control.stages.nodes import StateGrid, axes_of, node_count, read_grid
@@ -109,21 +110,17 @@ class GridStage(Stage):
             self._grid.spread(states, part.size, masses, part.start)
             for part, _, states in self._next_states(calls)
         ]
-        if len(parts) == 1:
-            return parts[0]
-        bounds, columns, weights = zip(*parts, strict=True)
-        sizes = np.concatenate([np.diff(part) for part in bounds])
-        return Links(offsets(sizes), np.concatenate(columns), np.concatenate(weights))
+        return Links.join(parts)
 
-    def observations(self, rows: Ints, targets: Columns) -> tuple[Ints, Floats, int]:
-        laws, groups = self._scheme.laws.laws, self.groups[rows // self._slots]
-        which = self._scheme.laws.in_force(self.t)[groups]
-        seen = offsets(self.support.weights > 0)
-        firsts, sizes = (
-            offsets(np.array([len(law.weights) for law in laws])),
-            np.array([law.size for law in laws], float),
-        )
-        return firsts[which] + seen[targets] - seen[self.support.start[groups]], sizes[which], int(firsts[-1])
+    def samples(self, rows: Ints) -> tuple[Ints, Floats]:
+        laws = self._scheme.laws
+        which = laws.in_force(self.t)[self.groups[rows // self._slots]]
+        firsts = offsets(np.array([len(law.weights) for law in laws.laws]))
+        return firsts[which], np.array([law.size for law in laws.laws], float)[which]
+
+    @property
+    def observed_points(self) -> int:
+        return sum(len(law.weights) for law in self._scheme.laws.laws)
 
     def stand_apart(self, values: Floats) -> Bools:
         """Along an Interval, only local minima are distinct choices."""

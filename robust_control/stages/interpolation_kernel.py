@@ -16,7 +16,7 @@ from robust_control.runtime.jit import OPTIONS, helper, kernel, summing_helper
 BLEND, PICK, UNEVEN = 0, 1, 2  # UNEVEN is added to either of the others
 TILE = 1024  # outcomes; a tile stays in the first-level cache between passes
 
-index = np.uint64
+index: Any = np.uint64  # unsigned, so that indexing skips the test for a negative place
 
 
 @helper

@@ -10,7 +10,8 @@ from robust_control.models.problem import Problem
 from robust_control.models.spaces import Finite, describe
 from robust_control.runtime.memory import scratch
 from robust_control.runtime.workers import Workers
-from robust_control.stages.calling import Calls, UserFunction
+from robust_control.stages.calling import UserFunction
+from robust_control.stages.calls import Calls
 from robust_control.stages.interpolation_kernel import flag_outside
 
 _BLOCK = 2**17

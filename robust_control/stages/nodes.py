@@ -46,11 +46,12 @@ def read_grid(problem: Problem, grid: Any) -> dict[str, int | Floats]:
     chosen: dict[str, int | Floats] = {
         name: count for spaces, count in defaults for name, space in spaces.items() if space.continuous
     }
-    if not isinstance(grid, Mapping | None):
-        example = next(iter(chosen), "x")
-        raise ModelError(f"grid must be a dict by name, such as {{{example!r}: 201}}, not {grid!r:.60}.")
+    for each in (problem.grid, grid):
+        if not isinstance(each, Mapping | None):
+            example = next(iter(chosen), "x")
+            raise ModelError(f"grid must be a dict by name, such as {{{example!r}: 201}}, not {each!r:.60}.")
     spaces = {**problem.states, **problem.actions, **problem.disturbances}
-    for name, given in (grid or {}).items():
+    for name, given in {**(problem.grid or {}), **(grid or {})}.items():
         if name not in spaces:
             raise ModelError(f"grid names {name!r}, which is not a variable. {suggest(name, spaces)}")
         if name not in chosen:
@@ -165,20 +166,22 @@ class StateGrid:
         """Laws on states `(d, n)`, which are overwritten, as laws on the nodes."""
         corners = 2 ** len(self._blended)
         most = int(np.minimum(size * corners, self.count).sum())
-        links = Links(
-            np.empty(len(size) + 1, np.int64), scratch("columns", most, np.uint32), scratch("weights", most)
-        )
+        bounds = np.empty(len(size) + 1, np.int64)
+        columns, weights = scratch("columns", most, np.uint32), scratch("weights", most)
         kernel.spread(
             states,
             size,
             masses,
             mass_start,
-            *self._layout,
+            self._layout[0],
+            self._layout[1],
             np.array(self._blended, dtype=np.int64).reshape(-1, 2),
             scratch("corner", states.shape[1], np.uint32),
             np.empty(corners),
             np.empty(corners, np.uint32),
             scratch("place", self.count, np.uint32),
-            *links,
+            bounds,
+            columns,
+            weights,
         )
-        return Links(links.bounds, *(part[: links.bounds[-1]].copy() for part in links[1:]))
+        return Links(bounds, columns[: bounds[-1]].copy(), weights[: bounds[-1]].copy())

@@ -4,7 +4,7 @@ from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
-from robust_control.arrays import Columns, Floats, Ints, offsets
+from robust_control.arrays import Floats, Ints, offsets
 from robust_control.balls.ambiguity import Ambiguity
 from robust_control.balls.batch import Batch, Layouts
 from robust_control.errors import ModelError
@@ -114,18 +114,16 @@ class TabularStage(Stage):
         kernel.close_up(*atoms, *links)
         return links
 
-    def observations(self, rows: Ints, targets: Columns) -> tuple[Ints, Floats, int]:
-        estimates = self._mdp.estimates
-        which, firsts = (
-            self._t % len(estimates),
-            offsets(np.array([len(each.successors) for each in estimates])),
-        )
-        source, totals = estimates[which], self.layer.totals
+    def samples(self, rows: Ints) -> tuple[Ints, Floats]:
+        estimates, totals = self._mdp.estimates, self.layer.totals
         assert totals is not None
-        entries = source.keys.searchsorted(rows * len(self.available) + targets).clip(
-            max=len(source.keys) - 1
-        )
-        return firsts[which] + entries, np.where(totals > 0, totals, np.inf)[rows], int(firsts[-1])
+        which = self._t % len(estimates)
+        earlier = sum(len(each.successors) for each in estimates[:which])
+        return earlier + estimates[which].bounds[rows], np.where(totals[rows] > 0, totals[rows], np.inf)
+
+    @property
+    def observed_points(self) -> int:
+        return sum(len(each.successors) for each in self._mdp.estimates) + 1
 
     def explain(self, row: int, future: Floats) -> NoReturn:
         raise ModelError(f"The value overflows at {self._mdp.labels.pair(row)}. Use larger units of cost.")

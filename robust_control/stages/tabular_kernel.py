@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 from robust_control.arrays import Bools, Columns, Floats, Ints
 from robust_control.runtime.jit import helper, kernel, summing_kernel
 
-index = np.uint64
+index: Any = np.uint64  # unsigned, so that indexing skips the test for a negative place
 _AHEAD = 6  # rows
 
 
@@ -34,7 +34,9 @@ def _prefetch(typing: Any, array: Any, place: Any) -> Any:
 
 
 @helper
-def _fetch_ahead(rows: Ints, r: int, bounds: Ints, costs: Floats, successors: Columns, probabilities: Floats) -> None:
+def _fetch_ahead(
+    rows: Ints, r: int, bounds: Ints, costs: Floats, successors: Columns, probabilities: Floats
+) -> None:
     """Chosen rows lie far apart, so without this most of the time goes to waiting for memory."""
     later, soon = rows[min(r + 2 * _AHEAD, len(rows) - 1)], index(rows[min(r + _AHEAD, len(rows) - 1)])
     _prefetch(bounds, later)

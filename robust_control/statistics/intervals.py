@@ -16,7 +16,7 @@ from robust_control.solution import GridSolution, Solution
 from robust_control.stages.base import Links
 from robust_control.statistics.resampling import Case
 
-_ENOUGH_FOR_QUANTILES = 1000
+_ENOUGH_FOR_QUANTILES = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,41 +86,50 @@ def confidence_interval(
         # A shared budget mixes actions that come close, which leaves the value smooth.
         if solution.scheme.policy is None and (ambiguity.norm == np.inf or ambiguity.optimistic):
             limits = simulate_limits(
-                solution, stages, size, error, workers, read_rng(0 if rng is None else rng)
+                solution, stages, visits, size, error, workers, read_rng(0 if rng is None else rng)
             )
     solution.scheme.release()
 
-    least, most = ndtri(tail) * error, -ndtri(tail) * error
-    if limits is not None:
-        plain, closed, observed = limits
-        least, most = _quantile(closed, plain, tail, least), _quantile(observed, plain, 1 - tail, most)
+    least, most = (
+        (ndtri(tail) * error, -ndtri(tail) * error) if limits is None else _tied_range(*limits, error, tail)
+    )
     sign = solution.criterion.sign
     low, high = sorted((solution.objective - sign * most, solution.objective - sign * least))
     state_errors = _state_errors(solution, stages) if by_state else None
     return ConfidenceInterval(float(low), float(high), error, float(level), limits is not None, state_errors)
 
 
-def _quantile(draws: Floats, plain: Floats, level: float, exact: float) -> float:
-    """`plain` are the same draws without ties, whose quantile is `exact`. Their difference has little noise."""
-    if len(draws) >= _ENOUGH_FOR_QUANTILES:
-        return exact + float(np.quantile(draws, level) - np.quantile(plain, level))
-    # Draws are few only in large models, where the sum over many states is close to normal.
-    return exact + float((draws - plain).mean())
+def _tied_range(
+    plain: Floats, closed: Floats, observed: Floats, error: float, tail: float
+) -> tuple[float, float]:
+    """The range of the objective's error, wherever the truth lies between the two readings of the gaps.
+
+    The farther apart the readings are, the less can both ends miss at once, so each end may take more of
+    the risk (Imbens and Manski's construction).
+    """
+    from scipy.special import ndtr, ndtri
+
+    many = len(plain) >= _ENOUGH_FOR_QUANTILES
+    apart, own_tail = (observed - closed).mean() / max(error, closed.std() * many, 1e-300), tail
+    for _ in range(30):
+        own_tail = (own_tail + 2 * tail - ndtr(ndtri(own_tail) - apart)) / 2
+
+    def quantile(draws: Floats, level: float) -> float:
+        # `plain` is the same draws without ties, whose law is known, so the difference has little noise.
+        # Draws are few only in large models, where the sum over many states is close to normal.
+        shift = np.quantile(draws, level) - np.quantile(plain, level) if many else (draws - plain).mean()
+        return float(ndtri(level) * error + shift)
+
+    return quantile(closed, own_tail), quantile(observed, 1 - own_tail)
 
 
 def _visits(solution: Solution, stages: list[Any], workers: Workers) -> list[Floats]:
     """The discounted weight of each state at each stage, along the worst-case chain."""
     criterion, first = solution.criterion, solution.scheme.initial_weights()
-    backward = [each.links.T.tocsr() for each in stages]
+    backward = [each.links.T for each in stages]
     if criterion.horizon is None:
         modulus = criterion.discount**criterion.stages
-        chains = [
-            Chain(
-                [Piece(0, len(first), Links(m.indptr.astype(np.int64), m.indices.astype(np.uint32), m.data))],
-                workers,
-            )
-            for m in reversed(backward)
-        ]
+        chains = [Chain([Piece(0, len(first), Links.of(matrix))], workers) for matrix in reversed(backward)]
         moved = first
         for matrix in backward:
             moved = matrix @ moved

@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from robust_control.arrays import Floats, Ints, cuts, offsets, ranges
-from robust_control.balls.batch import Batch
+from robust_control.arrays import Columns, Floats, Ints, cuts
+from robust_control.balls.batch import Worst
 from robust_control.bellman.decisions import keep, room_for_atoms
 from robust_control.bellman.sweep import decide, plan_blocks
+from robust_control.runtime.jit import kernel
+from robust_control.runtime.memory import scratch
 from robust_control.runtime.workers import Workers
 from robust_control.solution import Solution
-from robust_control.stages.base import Mix, Stage
+from robust_control.stages.base import Links, Mix, Outcomes, Stage
 
-_BLOCK_OUTCOMES = 2**18
+_BLOCK_OUTCOMES = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,40 +42,59 @@ def respond(
         own = rows[slice(*block)]
         outcomes = stage.outcomes(own, future)
         batch, used = outcomes.batch, outcomes.radii if radii is None else radii[slice(*block)]
-        worst = stage.worst(batch, used, slopes=True)
+        worst, side = Worst.empty(batch, scratch("q", len(batch.z))), stage.ambiguity.side
+        influence = stage.ambiguity.ball.influence(batch, stage.geometry, used, worst)
         keep(atoms := room_for_atoms(batch.size), outcomes, worst, np.arange(len(own)))
-        side = stage.ambiguity.side
-        influence = side * stage.ambiguity.ball.influence(
-            batch, stage.geometry, used, worst._replace(value=side * worst.value)
-        )
-        noise = _noise(stage, own, batch, outcomes.targets, influence)
-        bounds, columns, weights = stage.links(own, atoms)
-        return (
-            worst.value,
-            sparse.csr_array((weights[: bounds[-1]], columns[: bounds[-1]], bounds), (len(own), len(future))),
-            noise,
-        )
+        return side * worst.value, stage.links(own, atoms), _noise(stage, own, outcomes, influence)
 
     widths = stage.widths[rows // slots]
-    blocks = cuts(widths, min(_BLOCK_OUTCOMES, max(widths.sum() / workers.threads, 2**14)))
+    blocks = cuts(widths, min(_BLOCK_OUTCOMES, max(widths.sum() / workers.threads, 2**15)))
     values, links, noise = zip(*workers.map(part, blocks, stage.threaded), strict=True)
-    return Response(rows, np.concatenate(values), stack(links), stack(noise))
+    matrices = Links.join(links).sparse(len(future)), Links.join(noise).sparse(stage.observed_points)
+    return Response(rows, np.concatenate(values), *matrices)
 
 
 def stack(matrices: Any) -> Any:
     return matrices[0] if len(matrices) == 1 else sparse.vstack(matrices, format="csr")
 
 
-def _noise(stage: Stage, rows: Ints, batch: Batch, targets: Any, influence: Floats) -> Any:
-    """(h − E h) · √(p / N) at each observed point, so that a row's squared length is Var(h)/N."""
-    at = ranges(batch.weight_start, batch.size)
-    seen = np.flatnonzero(batch.weights[at])
-    p, h, owner = batch.weights[at[seen]], influence[seen], np.repeat(np.arange(len(rows)), batch.size)[seen]
-    columns, sizes, width = stage.observations(rows[owner], targets[at[seen]])
-    centred = h - np.bincount(owner, p * h)[owner]
-    return sparse.csr_array(
-        (centred * np.sqrt(p / sizes), columns, offsets(np.bincount(owner))), (len(rows), width)
+def _noise(stage: Stage, rows: Ints, outcomes: Outcomes, influence: Floats) -> Links:
+    batch, (first, sizes) = outcomes.batch, stage.samples(rows)
+    noise = Links(
+        np.empty(len(rows) + 1, np.int64),
+        np.empty(len(influence) + 1, np.uint32),
+        np.empty(len(influence) + 1),
     )
+    _centre(
+        influence,
+        batch.start,
+        batch.size,
+        batch.weights,
+        batch.weight_start,
+        first,
+        stage.ambiguity.side / np.sqrt(sizes),
+        *noise,
+    )
+    return noise
+
+
+@kernel
+def _centre(
+    h: Floats, start: Ints, size: Ints, weights: Floats, weight_start: Ints, first: Ints, scale: Floats,
+    bounds: Ints, columns: Columns, entries: Floats,
+) -> None:  # fmt: skip
+    """(h − E h) · √(p / N) at each observed point, so that a row's squared length is Var(h)/N."""
+    filled = bounds[0] = 0
+    for row in range(len(start)):
+        own, p, mean = h[start[row] :][: size[row]], weights[weight_start[row] :][: size[row]], 0.0
+        for k in range(len(own)):
+            entries[filled], columns[filled] = own[k], k
+            mean += p[k] * own[k] if p[k] > 0 else 0.0
+            filled += p[k] > 0
+        for at in range(bounds[row], filled):
+            entries[at] = (entries[at] - mean) * np.sqrt(p[columns[at]]) * scale[row]
+            columns[at] = first[row] + at - bounds[row]
+        bounds[row + 1] = filled
 
 
 @dataclass(frozen=True, eq=False)

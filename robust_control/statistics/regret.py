@@ -51,7 +51,8 @@ def regret_bound(solution: Solution, **options: Any) -> RegretBound:
         )
     if isinstance(solution, GridSolution):
         options |= {"data": solution.scheme.laws, "grid": solution.grid}
-    best = solve(solution.model, solution.ball, optimistic=True, **{"start": solution} | options)
+    options.setdefault("start", solution)
+    best = solve(solution.model, solution.ball, optimistic=True, **options)
     sign, errors = solution.criterion.sign, solution.error_bound + best.error_bound
     gap = sign * (solution.objective - best.objective)
     widest = (

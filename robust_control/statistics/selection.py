@@ -102,8 +102,8 @@ def select_radius(
         raise ModelError("radii must be a list of one or more numbers.")
     confidence = share((inner.confidence or 0.9) if confidence is None else confidence, "confidence")
     if method == "bootstrap":
-        count = whole_number(resamples, "resamples", least=2)
-        splits: Any = ((whole.redrawn(rng), whole) for _ in range(count))
+        count: int | None = whole_number(resamples, "resamples", least=2)
+        splits: Any = ((whole.redrawn(rng), whole) for _ in range(int(resamples)))
     else:
         splits, count = whole.folds(folds, shuffle, rng), folds if isinstance(folds, int) else None
 
@@ -122,7 +122,8 @@ def select_radius(
     good = held >= confidence if method == "bootstrap" else means <= means.min() + errors.max()
     if not good.any():
         raise ModelError(
-            f"At the largest radius, {candidates[-1]:.4g}, the promise held in {held[-1]:.0%} of the resamples, "
+            f"At the largest radius, {candidates[-1]:.4g}, the promise held in {held[-1]:.0%} of "
+            "the resamples, "
             f"short of {confidence:.0%}. Pass larger radii=, or use a ball that can reach unobserved points."
         )
     radius = float(candidates[good.argmax()])
@@ -147,20 +148,15 @@ def _default_radii(ball: Ball, case: Case, size: float) -> Floats:
 
 def _score(
     ball: Any, radii: Floats, training: Case, testing: Case, options: dict[str, Any]
-) -> list[tuple[float, ...]]:
+) -> list[tuple[float, float, float]]:
     """For each radius: the promised objective, the policy's ordinary one on `testing`, and their error."""
     # Radius 0 is the ordinary problem, except that pairs without any counts stay at their worst.
     ordinary = TotalVariation(0.0)
     results, solution, score = [], options.get("start"), None
     for radius in radii:
-        settings = options | {"progress": False, "start": solution}
+        settings: dict[str, Any] = options | {"progress": False, "start": solution}
         solution = solve(training.model, ball.with_radius(float(radius)), data=training.laws, **settings)
-        score = evaluate(
-            testing.model,
-            solution,
-            ordinary,
-            data=testing.laws,
-            **settings | {"start": score, "optimistic": False},
-        )
+        settings |= {"start": score, "optimistic": False}
+        score = evaluate(testing.model, solution, ordinary, data=testing.laws, **settings)
         results.append((solution.objective, score.objective, solution.error_bound + score.error_bound))
     return results

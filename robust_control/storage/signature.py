@@ -7,7 +7,7 @@ import numpy as np
 from robust_control.arrays import Array, Floats, product
 from robust_control.models.problem import Problem
 from robust_control.models.tabular import TabularMDP
-from robust_control.stages.calling import Calls
+from robust_control.stages.calls import Calls
 from robust_control.stages.grid import GridScheme
 
 _PROBES = 2048

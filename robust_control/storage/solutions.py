@@ -54,7 +54,7 @@ def save(solution: Solution, path: str | os.PathLike[str]) -> None:
         "radii": np.array(scheme.ambiguity.radii, dtype=np.float64),
         "radius": np.array(solution.radius, dtype=np.float64),
     }
-    description = {
+    description: dict[str, Any] = {
         "model": signature.outline(solution.model),
         "ball": _describe_ball(solution.ball),
         "optimistic": solution.optimistic,

@@ -108,7 +108,8 @@ class _Trial:
             except Exception as error:
                 kind = type(error) if isinstance(error, ModelError | ConvergenceError) else RuntimeError
                 raise kind(
-                    f"Trial {trial} of size {size} failed for ball {label!r}: {type(error).__name__}: {error}\n"
+                    f"Trial {trial} of size {size} failed for ball {label!r}: "
+                    f"{type(error).__name__}: {error}\n"
                     f"To repeat it: model, data = rc.studies.trial_data(model, truth=truth, size={size}, "
                     f"trial={trial}, rng={self.seed})"
                 ) from error
@@ -155,7 +156,7 @@ class Study:
             )
         self._progress = options.pop("progress", None)
         # One thread a trial: the workers fill the cores, and their number cannot affect any rounding.
-        self.options = {"threads": 1} | options | {"progress": False}
+        self.options: dict[str, Any] = {"threads": 1} | options | {"progress": False}
 
     def solve_truth(self, ball: Any = None) -> Any:
         return solve(self.truth.model, ball, data=self.truth.laws, **self.options)

@@ -86,7 +86,7 @@ def _measure_radii(
         certified = (
             tabular_radii(ball, sample.model, False)
             if sample.laws is None
-            else grid_radii(ball, *sample, False)
+            else grid_radii(ball, sample.model, sample.laws, False)
         )
         own = np.max(certified.shown) if isinstance(ball, SRectangular) else certified.shown
         radii = [own / 2**k for k in reversed(range(count))]

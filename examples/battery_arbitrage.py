@@ -1,0 +1,47 @@
+"""Trade with a battery on hourly prices that revert to a daily profile. The first row is hour 0."""
+
+import common
+import numpy as np
+from scipy import signal
+
+import robust_control as rc
+
+
+def synthetic_prices():
+    hours = np.arange(24 * 40)
+    deviation = signal.lfilter([1], [1, -0.85], 3 * np.random.default_rng(0).standard_t(5, len(hours)))
+    return 40 - 10 * np.cos(2 * np.pi * hours / 24) - 6 * np.cos(4 * np.pi * hours / 24) + deviation
+
+
+def main(options):
+    prices = common.read_series(options, synthetic_prices, least_rows=24 * 7, signed=True)
+    split = common.training_length(prices, cycle=24)
+
+    # Prices are correlated, so the last deviation is a state and the recursion's residuals are the data.
+    profile = prices[:split].reshape(-1, 24).mean(axis=0)
+    deviation = prices - np.resize(profile, len(prices))
+    persistence = np.linalg.lstsq(deviation[: split - 1, None], deviation[1:split])[0].item()
+    shocks = deviation[1:] - persistence * deviation[:-1]
+
+    # The ranges cover the whole series, so that the back-test meets the real prices.
+    problem = rc.problems.battery_arbitrage(
+        profile=profile,
+        persistence=persistence,
+        max_deviation=abs(deviation).max(),
+        max_shock=abs(shocks).max(),
+        average=True,
+    )
+    past = shocks[: split - 1]
+    solutions = common.solve_both(problem, common.choose_ball(options, past.std()), data=past)
+    backtest = rc.simulate(
+        problem, solutions, paths=shocks[split:], initial={"charge": 0, "deviation": deviation[split]}
+    )
+
+    left, middle, right = common.three_panels()
+    rc.plot.policy(solutions["robust"], t=14, ax=left)
+    rc.plot.trajectories(backtest.isel(step=slice(96)), "charge", ax=middle)
+    common.report(solutions, backtest, "reward an hour", right)
+
+
+if __name__ == "__main__":
+    common.run(main, common.parser(__doc__, "battery_arbitrage.png").parse_args())

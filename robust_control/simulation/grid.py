@@ -1,0 +1,107 @@
+"""Stepping a `Problem`, with no grid."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from robust_control.arrays import Floats
+from robust_control.errors import ModelError
+from robust_control.models.data import named_columns
+from robust_control.models.laws import read_laws
+from robust_control.models.points import read_states, split_columns
+from robust_control.models.problem import Problem
+from robust_control.models.spaces import decode_columns
+from robust_control.models.values import as_array
+from robust_control.policies import read_grid_policy
+from robust_control.simulation.world import PAYMENT, Record, as_runs
+from robust_control.stages.calling import Functions
+from robust_control.stages.calls import Calls
+from robust_control.stages.choices import ActionRules
+from robust_control.stages.leaving import check_next_states
+from robust_control.stages.snapshot import freeze_problem
+
+
+class GridWorld:
+    def __init__(self, problem: Problem, data: Any, drawing: bool) -> None:
+        self.problem = problem = freeze_problem(problem)
+        if drawing and data is None:
+            raise ModelError("Give data= to draw the disturbances from, or paths= to replay.")
+        self.criterion, self._functions = problem.criterion, Functions(problem)
+        self._laws = read_laws(data, problem) if drawing else None
+        self._rules = ActionRules(problem, self._functions, np.empty((0, 0)))
+        self.names: Sequence[str] = [*problem.states, *problem.actions, *problem.disturbances]
+
+    def read_policy(self, policy: Any) -> Any:
+        return read_grid_policy(policy, self.problem)
+
+    def read_paths(self, paths: Any, one_step: bool) -> Floats:
+        spaces = self.problem.disturbances
+        if named_columns(paths) is not None:
+            columns = split_columns(paths, spaces, "paths")
+        elif len(spaces) == 1:
+            columns = [paths]
+        elif (array := as_array(paths, "paths")).shape[-1:] == (len(spaces),):
+            columns, one_step = list(np.moveaxis(array, -1, 0)), True
+        else:
+            raise ModelError(f"paths has shape {array.shape}. Its last axis must hold {list(spaces)}.")
+        remedy = "Widen the space or correct the values."
+        codes = [
+            as_runs(s.encode(c, f"paths for {k!r}", remedy), one_step)
+            for (k, s), c in zip(spaces.items(), columns, strict=True)
+        ]
+        if len({column.shape for column in codes}) > 1:
+            raise ModelError(f"paths have shapes {[column.shape for column in codes]}. Make them alike.")
+        return np.stack(codes, axis=-1)
+
+    def first_states(self, initial: Any, runs: int, rng: np.random.Generator) -> Floats:
+        spaces, initial = self.problem.states, self.problem.initial if initial is None else initial
+        if initial is not None:
+            states, weights = read_states(initial, spaces, "initial")
+            return rng.choice(states, runs, p=weights)
+        draws = [
+            rng.uniform(s.ends[0], s.ends[1], runs) if s.continuous else rng.choice(s.members(), runs)
+            for s in spaces.values()
+        ]
+        return np.stack(draws, axis=1)
+
+    def draw(self, t: int, runs: int, rng: np.random.Generator, replayed: Floats | None) -> Floats:
+        """A disturbance for each run under each law that may apply: `(laws, runs, dξ)`."""
+        if self._laws is None:
+            assert replayed is not None
+            return np.broadcast_to(replayed, (1, runs, replayed.shape[1]))
+        return np.stack([self._laws.laws[k].draw(rng, runs) for k in self._laws.in_force(t)])
+
+    def step(
+        self, rule: Any, states: Floats, luck: Floats, t: int, clock: int, work: int
+    ) -> tuple[Floats, Record]:
+        problem, laws = self.problem, self._laws
+        actions = self._rules.accept(states, rule.actions(states, clock), t).actions
+        points = luck[
+            0 if laws is None else laws.in_force(t).searchsorted(laws.groups(states, t)),
+            np.arange(len(states)),
+        ]
+        calls = Calls.of_points(states, actions, points, t)
+        recheck = "t" in self._functions.dynamics.sources | self._functions.payoff.sources
+        following = self._functions.dynamics.evaluate(calls, work, recheck)
+        check_next_states(problem, self._functions.dynamics, calls, following)
+        record = (
+            self.describe(states)
+            | decode_columns(problem.actions, actions)
+            | decode_columns(problem.disturbances, points)
+        )
+        record[PAYMENT] = self._functions.payoff.evaluate(calls, work, recheck)[0]
+        return np.stack(
+            [s.nearest(x) for s, x in zip(problem.states.values(), following, strict=True)], axis=1
+        ), record
+
+    def describe(self, states: Floats) -> Record:
+        return decode_columns(self.problem.states, states)
+
+    def terminal(self, states: Floats) -> Floats:
+        terminal = self._functions.terminal
+        return (
+            np.zeros(len(states))
+            if terminal is None
+            else terminal.evaluate(Calls.of_states(states, self.criterion.stages))[0]
+        )

@@ -1,0 +1,167 @@
+"""`simulate`: the loop over steps, and its Dataset."""
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from robust_control.arrays import Array
+from robust_control.errors import ModelError
+from robust_control.models.criterion import Criterion
+from robust_control.models.tabular import TabularMDP
+from robust_control.models.values import read_rng, whole_number
+from robust_control.runtime.memory import require_memory
+from robust_control.runtime.progress import Progress
+from robust_control.simulation.grid import GridWorld
+from robust_control.simulation.tabular import TableWorld
+from robust_control.simulation.world import PAYMENT, Record, World
+from robust_control.solution import Solution
+from robust_control.solving import Model, check_model
+
+if TYPE_CHECKING:
+    import xarray
+
+_NEGLIGIBLE_WEIGHT = 1e-6
+_DIMS = ("policy", "run", "step")
+
+
+def simulate(
+    model: Model,
+    policy: Any,
+    *,
+    data: Any = None,
+    paths: Any = None,
+    initial: Any = None,
+    t0: int = 0,
+    steps: int | None = None,
+    runs: int = 1,
+    rng: Any = None,
+    progress: bool | None = None,
+) -> "xarray.Dataset":
+    """Run policies on the model's own dynamics, with no grid.
+
+    Args:
+        model: A `Problem` or a `TabularMDP`.
+        policy: Anything that `evaluate` takes, or a dict of policies by label. They share the draws.
+        data: The law to draw a `Problem`'s disturbances from, in any form that `solve` takes.
+        paths: History to replay, in place of `data`: a series is one run, and `(runs, steps)` is several.
+            With several disturbances, add a last axis or give them by name. For a tabular model, next states.
+        initial: The first state, or an `Empirical` over states. By default the model's `initial`.
+        t0: The first stage.
+        steps: By default the length of `paths`, the rest of the horizon, or as many as have a discounted
+            weight above 1e-6.
+        runs: How many runs to draw.
+        rng: A seed or a `numpy.random.Generator`.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        Every variable and the stage's `cost` or `reward` over `(policy, run, step)`. Over `(policy, run)`:
+        each state's `final_` value, and `total`, which is the discounted sum with any terminal payment or,
+        under the average criterion, the mean. A name that the model uses itself gains an underscore.
+    """
+    check_model(model)
+    criterion, rng = model.criterion, read_rng(rng)
+    if data is not None and paths is not None:
+        raise ModelError("Give either data= to draw from or paths= to replay, not both.")
+    world: World = (
+        TableWorld(model, data) if isinstance(model, TabularMDP) else GridWorld(model, data, paths is None)
+    )
+    rules = {label: world.read_policy(each) for label, each in _labelled(policy, model).items()}
+    t0, runs = criterion.stage_of(t0), whole_number(runs, "runs", least=1)
+    history = None if paths is None else world.read_paths(paths, one_step=1 in (steps, criterion.horizon))
+    if history is not None and len(history) > 1:
+        if runs not in (1, len(history)):
+            raise ModelError(f"paths holds {len(history)} runs, but runs={runs}. Leave runs out.")
+        runs = len(history)
+    steps = _count_steps(steps, t0, criterion, history)
+    size = len(rules) * runs * steps
+    require_memory(
+        24 * size * (len(world.names) + 1), f"{size:,} simulated steps", "Use fewer runs or steps."
+    )
+
+    states = [world.first_states(initial, runs, rng)] * len(rules)
+    records: list[list[Record]] = [[] for _ in rules]
+    with Progress(progress, steps, "step") as bar:
+        for step in range(steps):
+            t = criterion.stage_of(t0 + step)
+            luck = world.draw(t, runs, rng, None if history is None else history[:, step])
+            for k, rule in enumerate(rules.values()):
+                states[k], record = world.step(rule, states[k], luck, t, t0 + step, size)
+                records[k].append(record)
+            bar.advance()
+    return _dataset(world, list(rules), records, states, t0)
+
+
+def _labelled(policy: Any, model: Model) -> dict[Any, Any]:
+    if not isinstance(policy, Mapping):
+        return {"policy": policy}
+    if not policy:
+        raise ModelError("The dict of policies is empty. Give at least one.")
+    holds_policies = any(isinstance(each, Solution) or callable(each) for each in policy.values())
+    by_state = (
+        isinstance(model, TabularMDP) and not holds_policies and any(s in policy for s in model.labels.states)
+    )
+    return {"policy": policy} if by_state else dict(policy)
+
+
+def _count_steps(steps: Any, t0: int, criterion: Criterion, history: Array | None) -> int:
+    if steps is not None:
+        steps = whole_number(steps, "steps", least=1)
+    elif history is not None:
+        steps = history.shape[1]
+    elif criterion.horizon is not None:
+        steps = criterion.horizon - t0
+    elif criterion.average:
+        raise ModelError("Under the average criterion, say how long to run with steps=.")
+    else:
+        steps = math.ceil(
+            math.log(_NEGLIGIBLE_WEIGHT) / math.log(max(criterion.discount, _NEGLIGIBLE_WEIGHT))
+        )
+    if history is not None and steps > history.shape[1]:
+        raise ModelError(f"steps={steps}, but paths has only {history.shape[1]} steps. Leave steps out.")
+    if criterion.horizon is not None and t0 + steps > criterion.horizon:
+        raise ModelError(
+            f"{steps} steps from t0={t0} pass the horizon of {criterion.horizon}. Pass steps=, or cut a long "
+            f"series into runs of shape (runs, {criterion.horizon - t0})."
+        )
+    return int(steps)
+
+
+def _dataset(
+    world: World, labels: list[Any], records: list[list[Record]], ends: list[Any], t0: int
+) -> "xarray.Dataset":
+    import xarray
+
+    criterion, steps = world.criterion, len(records[0])
+    arrays = {
+        name: np.stack([np.stack([r[name] for r in run], axis=1) for run in records])
+        for name in records[0][0]
+    }
+    payments = arrays.pop(PAYMENT)
+    total = (
+        payments.mean(axis=2)
+        if criterion.average
+        else (payments * criterion.discount ** np.arange(steps)).sum(axis=2)
+    )
+    if t0 + steps == criterion.horizon:
+        total += criterion.discount**steps * np.stack([world.terminal(states) for states in ends])
+
+    def free(name: str) -> str:
+        return free(name + "_") if name in world.names else name
+
+    payoff = free("cost" if criterion.sign > 0 else "reward")
+    variables: dict[str, Any] = {
+        free(name) if name in _DIMS else name: (_DIMS, array) for name, array in arrays.items()
+    }
+    variables |= {payoff: (_DIMS, payments), free("total"): (_DIMS[:2], total)}
+    finals = [world.describe(states) for states in ends]
+    variables |= {
+        free(f"final_{name}"): (_DIMS[:2], np.stack([final[name] for final in finals])) for name in finals[0]
+    }
+    coords: dict[str, Any] = {"policy": labels, "run": np.arange(total.shape[1]), "step": np.arange(steps)}
+    if criterion.timed:
+        coords["t"] = ("step", (t0 + np.arange(steps)) % criterion.stages)
+    return xarray.Dataset(
+        variables, coords, {"payoff": payoff, "total": free("total"), "criterion": str(criterion)}
+    )
