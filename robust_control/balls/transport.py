@@ -47,8 +47,8 @@ class Transport(Ball):
         floats = scratch("transport", kernel.FLOAT_ROWS * width).reshape(-1, width)
         indices = scratch("transport indices", kernel.INDEX_ROWS * width, np.uint32).reshape(-1, width)
         shortlist = scratch("shortlist", min(width * width, len(geometry.route_targets)) + 1, np.uint32)
-        ball: Any = *geometry, radii, self._fixed_share, self._share_rate
-        kernel.maximise(*(*batch, *ball, *out, influence, floats, indices, shortlist))
+        arguments: Any = *batch, *geometry, radii, self._fixed_share, self._share_rate, *out, influence
+        kernel.maximise(*(*arguments, floats, indices, shortlist))
 
 
 class TotalVariation(Transport):

@@ -1,0 +1,46 @@
+site_name: robust_control
+site_description: Data-driven distributionally robust stochastic control
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true }
+validation:
+  anchors: warn
+  omitted_files: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            merge_init_into_class: true
+            members_order: source
+            docstring_options: { warnings: false }
+nav:
+  - index.md
+  - tutorial.md
+  - How to:
+      - modelling.md
+      - choosing-a-ball.md
+      - choosing-a-radius.md
+      - correlated-data.md
+      - back-testing.md
+      - tabular.md
+      - own-ball.md
+      - studies.md
+      - files.md
+  - Explanation:
+      - mathematics.md
+      - guarantees.md
+      - performance.md
+      - limits.md
+  - reference.md
