@@ -43,7 +43,7 @@ def solve(
     device: str = "cpu",
     progress: bool | None = None,
     prune: bool = True,
-) -> Any:
+) -> Solution:
     """The policy that is best against every law in the ball, as a `Solution`.
 
     Args:
@@ -82,7 +82,7 @@ def evaluate(
     device: str = "cpu",
     progress: bool | None = None,
     prune: bool = True,
-) -> Any:
+) -> Solution:
     """The value of a fixed policy, as a `Solution`. With no ball and the true law, its out-of-sample value.
 
     The other arguments are those of `solve`.

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+import tomllib
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -132,3 +133,9 @@ def test_no_kernel_calls_one_from_another_file():
         "robust_control.arrays",
         "robust_control.runtime.jit",
     }
+
+
+def test_a_wheel_would_hold_every_package():
+    settings = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text(encoding="utf-8"))
+    folders = {f"robust_control.{path.name}" for path in PACKAGE.iterdir() if (path / "__init__.py").exists()}
+    assert set(settings["tool"]["setuptools"]["packages"]) == {"robust_control", *folders}

@@ -64,7 +64,7 @@ def test_reliability_rises_with_the_radius():
     used = rc.studies.reliability(REPAIR, balls, sizes=[8], radii={"w": [0.1, 0.5]}, trials=2, rng=0)[
         "radius_used"
     ].values[:, 0, :, 0]
-    assert (used[0, 1] / used[0, 0], *used[1]) == (2, 0.1, 0.5)
+    assert (used[0, 1] / used[0, 0], *used[1, :2]) == (2, 0.1, 0.5)
 
 
 def test_refinement_finds_the_order_of_interpolation():

@@ -48,7 +48,8 @@ class Transport(Ball):
         indices = scratch("transport indices", kernel.INDEX_ROWS * width, np.uint32).reshape(-1, width)
         shortlist = scratch("shortlist", min(width * width, len(geometry.route_targets)) + 1, np.uint32)
         arguments: Any = *batch, *geometry, radii, self._fixed_share, self._share_rate, *out, influence
-        kernel.maximise(*(*arguments, floats, indices, shortlist))
+        arguments += floats, indices, shortlist
+        kernel.maximise(*arguments)
 
 
 class TotalVariation(Transport):

@@ -245,155 +245,161 @@ def _best_listed(z: Floats, rate: float, targets: Columns, costs: Floats, shortl
     return holder
 
 
+@helper
+def _move_on_line(
+    z: Floats, x: Floats, source: Columns, n: int, price: float, order: float,
+    near: Columns, far: Columns, bracketed: bool, work: Floats, move: Columns, loss: Floats, cost: Floats,
+) -> None:  # fmt: skip
+    """Each source's best move at this price, with the z that it reaches and its cost."""
+    if order == 1:
+        _line_first_order(z, x, price, source, n, work, move)
+    else:
+        _line_any_order(z, x, source, n, price, order, near, far, bracketed, move, work[0])
+    for i in range(n):
+        loss[i], cost[i] = z[move[i]], _move_cost(abs(x[move[i]] - x[source[i]]), order)
+
+
+@helper
+def _move_on_routes(
+    z: Floats, routes: Any, source: Columns, n: int, price: float, near: Columns, far: Columns,
+    bracketed: bool, listed: Columns, shortlist: Columns, move: Columns, loss: Floats, cost: Floats,
+) -> None:  # fmt: skip
+    """The same in several dimensions. Once there is a far plan, its shortlists hold every candidate."""
+    bounds, targets, costs, scale, limit = routes
+    listed[0], rate = 0, price * scale
+    for i in range(n):
+        if not bracketed:
+            first, last, at = bounds[source[i]], bounds[source[i] + 1], signed(listed[i])
+            listed[i + 1] = _scan_routes(z, rate, limit, targets, costs, first, last, shortlist, at)
+            move[i] = shortlist[listed[i + 1] - 1]
+        elif near[i] == far[i]:
+            move[i] = near[i]
+        else:
+            move[i] = _best_listed(z, rate, targets, costs, shortlist[listed[i] : listed[i + 1]])
+        loss[i], cost[i] = z[targets[move[i]]], costs[move[i]] * scale
+
+
+@helper
+def _spend_budget(
+    z: Floats, x: Floats, routed: bool, routes: Any, order: float, share: float, span: float,
+    gain: float, price: float, leap: float, weights: Floats, q: Floats, influence: Floats,
+    floats: Floats, indices: Columns, shortlist: Columns,
+) -> tuple[float, float, float]:  # fmt: skip
+    """Improve on the plan that moves nothing, which has `gain` and keeps the masses `q`.
+
+    The search starts at `price`, and strides by the factor `leap` until it has a bracket. It leaves the
+    kept masses at their targets in `q`, and returns their gain, the best price, and y's δ-quantile there.
+    """
+    p, y, loss, cost, ys, ps = floats[0], floats[1], floats[2], floats[3], floats[4], floats[5]
+    kepts, work, source, listed, moves = floats[8:11], floats[11:15], indices[0], indices[1], indices[2:5]
+    near, far, trial, sources = 0, 1, 2, index(0)
+    for k in range(len(z)):
+        source[sources], p[sources], kepts[near, sources] = k, weights[k], q[k]
+        sources += index(weights[k] > 0)
+    n = signed(sources)
+    for i in range(n):
+        moves[near, i] = routes[0][source[i]] if routed else source[i]
+
+    near_gain, near_spend, near_price = gain, 0.0, np.inf
+    far_gain, far_spend, far_price, bracketed = 0.0, 2.0, 0.0, False
+    best_dual, best_price, quantile = np.inf, 0.0, 0.0
+    for step in range(_MOST_STEPS):
+        move, kept, low, high = moves[trial], kepts[trial], moves[near], moves[far]
+        if routed:
+            _move_on_routes(
+                z, routes, source, n, price, low, high, bracketed, listed, shortlist, move, loss, cost
+            )
+        else:
+            _move_on_line(z, x, source, n, price, order, low, high, bracketed, work, move, loss, cost)
+        for i in range(n):
+            y[i] = loss[i] - price * cost[i]
+        level = _remove_lowest(y, p, n, share, kept, ys, ps)
+        gain, spend = _dot(loss, 0.0, kept, n), _dot(cost, 0.0, kept, n)
+        if gain + price * (1 - spend) < best_dual:
+            best_dual, best_price, quantile = gain + price * (1 - spend), price, level
+            for i in range(n if len(influence) else 0):
+                influence[source[i]] = max(y[i], level)
+        if spend > 1:
+            far, trial, far_gain, far_spend, far_price, bracketed = trial, far, gain, spend, price, True
+        else:
+            near, trial, near_gain, near_spend, near_price = trial, near, gain, spend, price
+
+        if order == np.inf or near_price == 0:
+            break
+        if not bracketed:
+            price, leap = 0.0 if near_gain == 0 or leap > 1e30 else price / leap, leap * leap * 1.01
+            continue
+        crossing = (far_gain - near_gain) / (far_spend - near_spend)
+        closed = best_dual - (near_gain + crossing * (1 - near_spend)) <= 4 * EPSILON * span
+        if closed or not far_price < crossing < near_price:
+            break
+        price = crossing
+        if near_price == np.inf and far_price > 0 and order > 1:
+            price, leap = max(far_price * leap, crossing / 2), min(leap * leap * 1.01, 1e6)
+        elif step > 10 and step % 2 and near_price > 4 * far_price:
+            # With a high order, tangents creep across many powers of ten.
+            price = np.sqrt(crossing) * np.sqrt(min(near_price, span))
+
+    blend = (1 - near_spend) / (far_spend - near_spend) if bracketed else 0.0
+    for k in range(len(q)):
+        q[k] = 0.0
+    for plan, part in ((near, 1 - blend), (far, blend)):
+        for i in range(n if part > 0 else 0):
+            q[routes[1][moves[plan, i]] if routed else moves[plan, i]] += part * kepts[plan, i]
+    return near_gain + blend * (far_gain - near_gain), best_price if order < np.inf else 0.0, quantile
+
+
 @kernel
 def maximise(
-    z_all: Floats, start: Ints, size: Ints, weights: Floats, weight_start: Ints, point_start: Ints,
+    z_all: Floats, start: Ints, size: Ints, weights_all: Floats, weight_start: Ints, point_start: Ints,
     search: int, order: float, line: Floats, slack: float,
     route_bounds: Ints, route_targets: Columns, route_costs: Floats, route_unit: float,
     radii: Floats, fixed_share: float, share_rate: float,
-    value: Floats, slope: Floats, magnitude: Floats, q_all: Floats, influence: Floats,
+    value: Floats, slope: Floats, magnitude: Floats, q_all: Floats, influence_all: Floats,
     floats: Floats, indices: Columns, shortlist: Columns,
 ) -> None:  # fmt: skip
-    """The budget is the radius, and δ = fixed_share + share_rate · radius. `influence` may be empty."""
-    p, y, loss, cost, ys, ps = floats[0], floats[1], floats[2], floats[3], floats[4], floats[5]
-    kepts, work = floats[8:11], floats[11:15]
-    source, list_bounds, moves = indices[0], indices[1], indices[2:5]
-    windowed = order == np.inf
-    last_price, usual_leap = 0.0, 0.5  # neighbouring rows have similar prices; the leap is a logarithm
+    """The budget is the radius, and δ = fixed_share + share_rate · radius. `influence_all` may be empty."""
+    routed, windowed = search == ROUTES, order == np.inf
+    last_price, usual_leap = 0.0, 0.5  # neighbouring rows have similar prices; this leap is a logarithm
     for row in range(len(start)):
         first, count, place, radius = start[row], size[row], point_start[row], radii[row]
         raw, q = z_all[first : first + count], q_all[first : first + count]
-        nominal = weights[weight_start[row] : weight_start[row] + count]
+        weights = weights_all[weight_start[row] : weight_start[row] + count]
+        influence = influence_all[first : first + count]
         if not _is_finite(raw):
             value[row] = np.nan
             continue
         top, bottom, peak = _extremes(raw)
-        span, magnitude[row] = top - bottom, max(abs(top), abs(bottom))
         share = min(fixed_share + share_rate * radius, 1.0) if share_rate > 0 else fixed_share
 
         # At an infinite price nothing moves.
-        quantile = _remove_lowest(raw, nominal, count, share, q, ys, ps) - top
-        near_gain, best_price = _dot(raw, top, q, count), 0.0
-        for k in range(count if len(influence) else 0):
-            influence[first + k] = max(raw[k] - top, quantile)
+        quantile = _remove_lowest(raw, weights, count, share, q, floats[4], floats[5]) - top
+        gain, price = _dot(raw, top, q, count), 0.0
+        for k in range(len(influence)):
+            influence[k] = max(raw[k] - top, quantile)
 
-        if search != STILL and radius > 0 and near_gain < 0:
-            near, far, trial, sources = 0, 1, 2, index(0)
-            z, x, routed = floats[6, :count], floats[7, :count], search == ROUTES
-            unit = 1 / (radius + slack) if windowed else 1 / radius
+        if search != STILL and radius > 0 and gain < 0:
+            z, x, reach = floats[6, :count], floats[7, :count], radius + slack * windowed
             for k in range(count):
-                z[k], source[sources], p[sources], kepts[near, sources] = raw[k] - top, k, nominal[k], q[k]
-                sources += index(nominal[k] > 0)
-            n = signed(sources)
-            for i in range(n):
-                moves[near, i] = route_bounds[place + source[i]] if routed else source[i]
+                z[k] = raw[k] - top
             for k in range(0 if routed else count):
-                x[k] = (line[index(place + k)] - line[place]) * unit
-            route_scale = 0.0 if windowed else _move_cost(route_unit * unit, order)
-
-            leap = math.exp(usual_leap)
-            price = last_price if 0 < last_price < -near_gain else -near_gain / 8
-            price = 1.0 if windowed else price / leap if routed else price
-            near_spend, far_gain, far_spend, have_far = 0.0, 0.0, 2.0, False
-            near_price, far_price, best_dual = np.inf, 0.0, np.inf
-            for step in range(_MOST_STEPS):
-                move, kept, rate = moves[trial], kepts[trial], price * route_scale
-                if routed:
-                    list_bounds[0], limit = 0, radius + slack if windowed else np.inf
-                    for i in range(n):
-                        if not have_far:
-                            own = route_bounds[place + source[i] :]
-                            list_bounds[i + 1] = _scan_routes(
-                                z,
-                                rate,
-                                limit,
-                                route_targets,
-                                route_costs,
-                                own[0],
-                                own[1],
-                                shortlist,
-                                signed(list_bounds[i]),
-                            )
-                            move[i] = shortlist[list_bounds[i + 1] - 1]
-                        elif moves[near, i] == moves[far, i]:
-                            move[i] = moves[near, i]
-                        else:
-                            move[i] = _best_listed(
-                                z,
-                                rate,
-                                route_targets,
-                                route_costs,
-                                shortlist[list_bounds[i] : list_bounds[i + 1]],
-                            )
-                        loss[i], cost[i] = z[route_targets[move[i]]], route_costs[move[i]] * route_scale
-                else:
-                    if order == 1:
-                        _line_first_order(z, x, price, source, n, work, move)
-                    else:
-                        _line_any_order(
-                            z, x, source, n, price, order, moves[near], moves[far], have_far, move, ys
-                        )
-                    for i in range(n):
-                        loss[i], cost[i] = z[move[i]], _move_cost(abs(x[move[i]] - x[source[i]]), order)
-                for i in range(n):
-                    y[i] = loss[i] - price * cost[i]
-                level = _remove_lowest(y, p, n, share, kept, ys, ps)
-                gain, spend = _dot(loss, 0.0, kept, n), _dot(cost, 0.0, kept, n)
-                if gain + price * (1 - spend) < best_dual:
-                    best_dual, best_price, quantile = (
-                        gain + price * (1 - spend),
-                        price * (not windowed),
-                        level,
-                    )
-                    for i in range(n if len(influence) else 0):
-                        influence[first + source[i]] = max(y[i], level)
-                if spend > 1:
-                    far, trial, far_gain, far_spend, far_price, have_far = (
-                        trial,
-                        far,
-                        gain,
-                        spend,
-                        price,
-                        True,
-                    )
-                else:
-                    near, trial, near_gain, near_spend, near_price = trial, near, gain, spend, price
-
-                if windowed or near_price == 0:
-                    break
-                if not have_far:
-                    price = 0.0 if near_gain == 0 or leap > 1e30 else price / leap
-                    leap *= leap * 1.01
-                    continue
-                crossing = (far_gain - near_gain) / (far_spend - near_spend)
-                if best_dual - (near_gain + crossing * (1 - near_spend)) <= 4 * EPSILON * span:
-                    break
-                if not far_price < crossing < near_price:
-                    break
-                price = crossing
-                if near_price == np.inf and far_price > 0 and order > 1:
-                    price, leap = max(far_price * leap, crossing / 2), min(leap * leap * 1.01, 1e6)
-                elif step > 10 and step % 2 and near_price > 4 * far_price:
-                    # With a high order, tangents creep across many powers of ten.
-                    price = np.sqrt(crossing) * np.sqrt(min(near_price, span))
-            if best_price > 0:
-                if last_price > 0:
-                    usual_leap += (
-                        min(1.5 * abs(math.log(best_price / last_price)), 1.0) + 1e-4 - usual_leap
-                    ) / 4
-                last_price = best_price
-
-            blend = (1 - near_spend) / (far_spend - near_spend) if have_far else 0.0
-            for k in range(count):
-                q[k] = 0.0
-            for i in range(n):
-                q[route_targets[moves[near, i]] if routed else moves[near, i]] += (1 - blend) * kepts[near, i]
-            for i in range(n if have_far else 0):
-                q[route_targets[moves[far, i]] if routed else moves[far, i]] += blend * kepts[far, i]
-            near_gain += blend * (far_gain - near_gain)
+                x[k] = (line[index(place + k)] - line[place]) * (1 / reach)
+            scale, limit = (0.0, reach) if windowed else (_move_cost(route_unit / reach, order), np.inf)
+            routes, leap = (
+                (route_bounds[place:], route_targets, route_costs, scale, limit),
+                math.exp(usual_leap),
+            )
+            # Routes are scanned in full until a price proves too low, so there it pays to start low.
+            guess = (last_price if 0 < last_price < -gain else -gain / 8) / (leap if routed else 1.0)
+            gain, price, quantile = _spend_budget(
+                z, x, routed, routes, order, share, top - bottom, gain, 1.0 if windowed else guess, leap,
+                weights, q, influence, floats, indices, shortlist,
+            )  # fmt: skip
+            if price > 0 and last_price > 0:
+                usual_leap += (min(1.5 * abs(math.log(price / last_price)), 1.0) + 1e-4 - usual_leap) / 4
+            last_price = price if price > 0 else last_price
 
         q[peak] += share
-        value[row] = top + near_gain
-        slope[row] = -quantile * share_rate if 0 < share < 1 else 0.0
-        if best_price > 0:
-            slope[row] += order * best_price / radius
+        value[row], magnitude[row] = top + gain, max(abs(top), abs(bottom))
+        by_share = -quantile * share_rate if 0 < share < 1 else 0.0
+        slope[row] = by_share + (order * price / radius if price > 0 else 0.0)

@@ -13,6 +13,7 @@ from robust_control.stages.base import Links
 _DENSE_STATES = 64
 _THREADED_ENTRIES = 150_000
 _KRYLOV_STEPS = 400
+_QUICKLY_FACTORED = 20_000  # states
 _MOST_FACTORED = 50_000_000  # entries
 
 
@@ -78,7 +79,9 @@ def solve_chain(chains: Sequence[Chain], modulus: float, residual: Floats, targe
 
     scale = float(np.abs(residual).max()) or 1.0
     step, left = _bicgstab(system, residual / scale, target / scale)
-    if left > target / scale and sum(chain.entries for chain in chains) <= _MOST_FACTORED:
+    # A large factorisation can take long and cannot be interrupted, so there any real progress will do.
+    wanted = target / scale if count <= _QUICKLY_FACTORED else max(target, np.ptp(residual) / 10) / scale
+    if left > wanted and sum(chain.entries for chain in chains) <= _MOST_FACTORED:
         return _factorise(chains, modulus, residual)
     return scale * step if left < np.ptp(residual) / scale else residual
 

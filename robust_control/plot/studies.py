@@ -63,7 +63,7 @@ def reliability(study: Any, *, ax: Any = None) -> Any:
     study = _checked(study, "reliability")
     axes = panels(ax, study.sizes["ball"], study.sizes["size"])
     for (row, column), panel in np.ndenumerate(axes):
-        part = study.isel(ball=row, size=column)
+        part = study.isel(ball=row, size=column).dropna("radius", subset=["radius_used"])
         radii, twin = part["radius_used"].mean("trial").values, panel.twinx()
         band(panel, radii, part["loss"].values, color="C0", **_MARKS)
         twin.plot(radii, part["reliability"], color="C1", linestyle="--", **_MARKS)

@@ -9,6 +9,7 @@ import numpy as np
 
 from robust_control.arrays import Floats
 from robust_control.bellman.criteria import Values
+from robust_control.errors import ModelError
 from robust_control.models.data import Empirical
 from robust_control.radii import Guarantee, Radii
 from robust_control.stages.base import Scheme
@@ -47,6 +48,14 @@ class Solution(ABC):
     @abstractmethod
     def worst_case(self, /, *state: Any, t: int = 0, **named: Any) -> Empirical:
         """Nature's law at one state: of the disturbance or, in a tabular model, of the next state."""
+
+    def action_probabilities(self, state: Any, t: int = 0) -> Floats:
+        """For a tabular model, the probability of each action."""
+        raise ModelError("A Problem's policy is never random. Use policy().")
+
+    def worst_transitions(self, t: int = 0) -> Any:
+        """For a tabular model, nature's law for every pair."""
+        raise ModelError("A Problem has no table of transitions. Use worst_case() at a state.")
 
     @abstractmethod
     def to_xarray(self) -> "xarray.Dataset":

@@ -26,11 +26,12 @@ def matching_radius(mdp: TabularMDP, s_rectangular: SRectangular, **options: Any
             f"matching_radius needs an SRectangular set with a numeric radius, not {s_rectangular!r}."
         )
     target = solve(mdp, s_rectangular, **options)
+    options["start"] = target
     high = s_rectangular.radius
     low = high / mdp.shape[1] ** (1 / s_rectangular.norm)
 
     def excess(radius: float) -> float:
-        plain = solve(mdp, s_rectangular.ball.with_radius(radius), **options | {"start": target})
+        plain = solve(mdp, s_rectangular.ball.with_radius(radius), **options)
         harsher = mdp.criterion.sign * target.scheme.ambiguity.side * (plain.objective - target.objective)
         return harsher + plain.error_bound + target.error_bound
 

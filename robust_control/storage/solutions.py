@@ -76,7 +76,7 @@ def save(solution: Solution, path: str | os.PathLike[str]) -> None:
     netcdf.write(path, json.loads(json.dumps(description, default=lambda x: np.asarray(x).tolist())), arrays)
 
 
-def load(path: str | os.PathLike[str], model: Model, *, ball: Any = None, policy: Any = None) -> Any:
+def load(path: str | os.PathLike[str], model: Model, *, ball: Any = None, policy: Any = None) -> Solution:
     """A `Solution` that `Solution.save` wrote. The file holds no code, so the model is given again.
 
     Args:

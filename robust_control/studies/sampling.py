@@ -18,13 +18,14 @@ from robust_control.statistics.resampling import Case
 from robust_control.studies.runner import Study
 
 _DIMS = ("ball", "size", "trial")
-_HALVINGS = 6
+_HALVINGS = 12
 
 
 def _promise(truth: Case, sample: Case, ball: Any, options: dict[str, Any]) -> tuple[Any, list[float]]:
     """The solution, and its objective, true objective, largest radius, and whether it kept its promise."""
     solution = solve(sample.model, ball, data=sample.laws, **options)
-    true = evaluate(truth.model, solution, data=truth.laws, **options | {"start": solution})
+    options = options | {"start": solution}
+    true = evaluate(truth.model, solution, data=truth.laws, **options)
     excess = truth.model.criterion.sign * (true.objective - solution.objective)
     kept = excess <= solution.error_bound + true.error_bound
     return solution, [solution.objective, true.objective, float(np.max(solution.radius)), kept]
@@ -89,14 +90,14 @@ def _measure_radii(
             else grid_radii(ball, sample.model, sample.laws, False)
         )
         own = np.max(certified.shown) if isinstance(ball, SRectangular) else certified.shown
-        radii = [own / 2**k for k in reversed(range(count))]
+        radii = [own / 2**k for k in reversed(range(_HALVINGS))]
     results, solution = [], None
     for radius in [0.0] * count if radii is None else radii:
         solution, figures = _promise(
             truth, sample, ball and ball.with_radius(radius), options | {"start": solution}
         )
         results.append(figures)
-    return results
+    return results + [[np.nan] * len(figures)] * (count - len(results))
 
 
 def reliability(
@@ -114,8 +115,8 @@ def reliability(
 ) -> xarray.Dataset:
     """How often the promise holds, and what it costs, as the radius grows.
 
-    `radii` is one list for all balls, or a dict of equally long lists by label. A ball without a list takes
-    its own radius or `confidence`, halved again and again.
+    `radii` is one list for all balls, or a dict of lists by label. A ball without a list takes its own
+    radius or `confidence`, and eleven halvings of it. Shorter lists are padded with NaN.
 
     Returns:
         The variables of `convergence` with a further dimension `radius`, and the radii as `radius_used`.
@@ -130,12 +131,10 @@ def reliability(
     ladders: dict[str, Any] = {
         k: None if given.get(k) is None else np.ravel(read_radius(given[k])).tolist() for k in study.balls
     }
-    lengths = {len(ladder) for ladder in ladders.values() if ladder is not None} or {_HALVINGS}
-    if len(lengths) > 1 or 0 in lengths:
-        raise ModelError(
-            f"The lists in radii have lengths {sorted(lengths)}. Make them equally long, and not empty."
-        )
-    count, true = lengths.pop(), study.solve_truth()
+    lengths = [_HALVINGS if ladder is None else len(ladder) for ladder in ladders.values()]
+    if not all(lengths):
+        raise ModelError("A list in radii is empty. Give each at least one radius.")
+    count, true = max(lengths), study.solve_truth()
     measure = partial(_measure_radii, ladders, count)
     results, dataset = study.run("reliability", measure, rng, n_jobs, checkpoint, radii=ladders)
     shared = radii is not None and not isinstance(radii, Mapping)
