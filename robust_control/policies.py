@@ -9,10 +9,11 @@ import numpy as np
 from robust_control.arrays import Floats
 from robust_control.errors import ModelError
 from robust_control.models.data import PerStage
+from robust_control.models.layers import in_order
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import Spaces, decode_columns
-from robust_control.models.tabular import TabularMDP
-from robust_control.models.values import as_array, finite_floats, label_array
+from robust_control.models.tabular import TabularMDP, as_labels
+from robust_control.models.values import finite_floats, label_array
 from robust_control.solution import GridSolution, Solution, TabularSolution
 from robust_control.stages.base import Mix
 from robust_control.stages.calling import UserFunction
@@ -22,7 +23,9 @@ from robust_control.stages.snapshot import Freezer, freeze_function
 
 
 def _owner(policy: Any) -> Any:
-    """`solution.policy` means that solution."""
+    """`solution.policy`, or a choice of radius, means its solution."""
+    if isinstance(getattr(policy, "solution", None), Solution):
+        return policy.solution
     owner = getattr(policy, "__self__", None)
     return owner if isinstance(owner, Solution) else policy
 
@@ -51,7 +54,7 @@ class _SolvedPolicy:
 
     def __init__(self, solution: GridSolution, problem: Problem, threads: int | None) -> None:
         own = solution.model
-        if set(own.states) != set(problem.states) or set(own.actions) != set(problem.actions):
+        if set(own.states) - set(problem.states) or set(own.actions) != set(problem.actions):
             raise ModelError(
                 f"The policy maps {list(own.states)} to {list(own.actions)}, but the model has states "
                 f"{list(problem.states)} and actions {list(problem.actions)}. Use the same names."
@@ -116,7 +119,7 @@ def read_grid_policy(policy: Any, problem: Problem, threads: int | None = None) 
         raise ModelError(
             "A Problem's policy must be a solution or a function such as `lambda "
             f"{next(iter(problem.states))}: "
-            f"...`, not {policy!r:.60}."
+            f"...`, not a {type(policy).__name__}. Give several as a dict."
         )
     return _FunctionPolicy(policy, problem)
 
@@ -169,7 +172,7 @@ class TablePolicy:
                 raise ModelError("The policy takes t, but the model has no stages. Give it horizon=.")
             return [lambda state, t=t: policy(state, t=t) for t in range(mdp.horizon)]
         if not isinstance(policy, PerStage | Mapping):
-            shape = as_array(policy, "policy").shape
+            shape = as_labels(policy, mdp.labels.actions, "policy").shape
             if shape != mdp.shape and shape[:2] == (mdp.horizon, mdp.shape[0]):
                 return list(policy)
         if isinstance(policy, PerStage) and len(policy) != mdp.horizon:
@@ -180,8 +183,8 @@ class TablePolicy:
 
     def _read(self, rule: Any) -> Mix:
         mdp, states = self._mdp, self._mdp.labels.states
-        if hasattr(rule, "to_dict") and rule.ndim == 1 and set(rule.index) == set(states):
-            rule = rule.to_dict()
+        rule = rule.to_pandas() if hasattr(rule, "dims") else rule
+        rule = in_order(mdp.labels.aligned(rule, "The policy"), states, "The policy")
         if isinstance(rule, Mapping):
             if absent := [state for state in states if state not in rule]:
                 raise ModelError(
@@ -190,7 +193,7 @@ class TablePolicy:
             rule = rule.__getitem__
         if callable(rule):
             rule = [self._choice(rule, state) for state in states]
-        array = as_array(rule, "policy")
+        array = as_labels(rule, mdp.labels.actions, "policy")
         if array.shape == (len(states),):
             return Mix.pure(
                 np.arange(len(states)) * mdp.shape[1] + mdp.action_indices(array, "The policy's action")

@@ -235,3 +235,20 @@ def test_a_discrete_state_must_be_hit_exactly():
         6,
         10,
     ]
+
+
+@pytest.mark.parametrize(("index", "way"), [([0, 1, 2], "compiled"), ([2, 1, 0], "array")])
+def test_a_series_is_indexed_by_label(index, way):
+    price = pd.Series([1.0, 2, 3], index=index)
+    solution = solve(
+        shop(cost=lambda t, price: price[t % 2], parameters={"price": price}, horizon=20, discount=1)
+    )
+    assert solution.objective == pytest.approx(10 * (price[0] + price[1]))
+    assert solution.scheme.functions.payoff.way == way
+
+
+def test_dynamics_may_return_a_dict():
+    named = solve(shop(dynamics=lambda stock, order, demand: {"stock": max(stock + order - demand, 0)}))
+    assert named.objective == pytest.approx(solve(shop()).objective)
+    assert "point by point" not in repr(named)
+    assert "cost ran point by point" in repr(solve(shop(cost=STYLES["pandas"][0])))

@@ -233,3 +233,14 @@ def test_a_problem_is_immutable():
         problem.discount = 0.5
     with pytest.raises(TypeError):
         problem.states["stock"] = rc.Interval(0, 1)
+
+
+def test_series_in_different_orders_are_refused():
+    series = pd.Series([3.0, 1, 2])
+    with pytest.raises(rc.ModelError, match="different orders"):
+        rc.solve(PLANE, data={"net_load": series, "price": series.sort_values()})
+    with pytest.raises(rc.ModelError, match="different orders"):
+        rc.Conditional(series.sort_values(), on={"t": series})
+    assert rc.solve(PLANE, data={"net_load": series[1:], "price": series[:-1]}).objective == pytest.approx(
+        21.5
+    )

@@ -34,7 +34,7 @@ def test_heat_maps_and_slices():
     )
     solution = rc.solve(problem, data=[0], grid={"a": 5})
     ax = rc.plot.value(solution)
-    assert (labels(ax), ax.get_title()) == (("a", "b"), "c = 2, t = 0")
+    assert (labels(ax), ax.get_title()) == (("a", "b"), "t = 0, c = 2")
     assert ax.collections[0].get_array()[0, ::10].tolist() == [0, 0.5, 1, 1, 1]
     assert rc.plot.policy(solution, b="low").collections[0].get_array()[4, ::10].tolist() == [0, 0, 1, 1, 1]
     with pytest.raises(rc.ModelError, match="Hold 'b' fixed"):
@@ -74,17 +74,25 @@ def test_study_pictures():
         study["robust_value"][0].mean("trial").values
     )
     assert rc.plot.reliability(
-        rc.studies.reliability(REPAIR, [rc.KL()], radii=[0.01, 0.1], **settings)
+        rc.studies.reliability(REPAIR, [rc.KL()], radii=[0, 0.01, 0.1], **settings)
     ).shape == (1, 2)
     assert (
         labels(rc.plot.normality(rc.studies.normality(REPAIR, [None], **settings))[0])[1]
         == "coverage of the 95% interval"
     )
     assert (
-        labels(rc.plot.refinement(rc.studies.refinement(shop(), data=DEMAND, grids=[6, 11]))[1])[1]
+        labels(rc.plot.refinement(rc.studies.refinement(shop(), data=DEMAND, grids=[6, 11, 21]))[1])[1]
         == "largest change in value"
     )
     choice = rc.select_radius(shop(), rc.KL(), data=DEMAND, grid=COARSE)
     assert np.allclose(
         rc.plot.radius_scores(choice).lines[0].get_ydata().astype(float), choice.scores.mean(axis=1)
     )
+
+
+def test_the_stage_as_an_axis():
+    solution = rc.solve(shop(horizon=3), data=DEMAND, grid=COARSE)
+    ax = rc.plot.policy(solution, stock=5)
+    assert labels(ax) == ("t", "order")
+    assert ax.lines[0].get_ydata().tolist() == [solution.policy(5, t=t) for t in range(3)]
+    assert labels(rc.plot.value(solution, t=None)) == ("t", "stock")

@@ -121,6 +121,8 @@ def test_a_killed_study_resumes(tmp_path):
     )
     with pytest.raises(rc.ModelError, match="trials was 200"):
         rc.studies.convergence(REPAIR, [ball], **settings | {"trials": 3})
+    with pytest.raises(rc.ModelError, match="the model or truth was"):
+        rc.studies.convergence(rc.problems.random_mdp(states=10, actions=2, discount=0.8), [ball], **settings)
     with pytest.raises(rc.ModelError, match="a ball changed"):
         rc.studies.convergence(REPAIR, {"ball": lambda model, data: rc.KL(0.2)}, **settings)
 

@@ -425,3 +425,82 @@ def test_placeholder_rewards_need_an_explicit_support():
     assert rc.solve(mdp, rc.KL(0.1)).objective < rc.solve(mdp).objective
     with pytest.raises(rc.ModelError, match="placeholder.*support='nominal'"):
         rc.solve(mdp, rc.TotalVariation(0.1))
+
+
+def test_pandas_objects_are_matched_by_label():
+    labels = {"states": ["good", "bad"], "actions": ["wait", "fix"]}
+    common = {"transitions": [[[1, 0], [0, 1]]] * 2, "horizon": 1} | labels
+    reward = pd.DataFrame({"fix": [1.0, 2], "wait": [0.0, 10]}, index=["bad", "good"])
+    mdp = rc.TabularMDP(reward=reward, terminal=pd.Series({"bad": 0.5, "good": 0}), **common)
+    assert values(solution := rc.solve(mdp)).tolist() == [10, 1.5]
+    assert values(rc.evaluate(mdp, (reward > 0.5) * [0.5, 0] + [0.5, 0])).tolist() == [2.5, 1.5]
+    assert values(rc.evaluate(mdp, solution.to_xarray()["action"][0, ::-1])).tolist() == [10, 1.5]
+    with pytest.raises(rc.ModelError, match="labelled.*'Bad'"):
+        rc.TabularMDP(reward=reward, terminal=pd.Series({"Bad": 1, "good": 0}), **common)
+
+
+def test_logged_rewards_may_depend_on_the_next_state():
+    log = pd.DataFrame({"state": [0, 0, 1, 1], "action": 0, "next_state": [0, 1, 0, 1], "gain": [0, 1, 0, 1]})
+
+    def solved(frame, ball, reward="gain"):
+        return rc.solve(rc.TabularMDP.from_observations(frame, reward=reward, discount=0.9), ball)
+
+    for reward in ("gain", lambda state, next_state=0: next_state):
+        assert solved(log, rc.TotalVariation(0.3), reward).objective == pytest.approx(2)
+    with pytest.raises(rc.ModelError, match="placeholder.*function of the labels"):
+        solved(log[:3], rc.TotalVariation(0.3))
+    with pytest.raises(rc.ModelError, match="Name its arguments"):
+        solved(log, None, lambda s, next_state: next_state)
+    with pytest.raises(rc.ModelError, match="different rewards for one transition"):
+        solved(pd.concat([log, log.assign(gain=5)]), rc.Burg(confidence=0.9))
+
+
+def test_an_ally_uses_a_pair_without_counts_at_radius_zero():
+    counts = [[[1, 0], [0, 0]], [[0, 1], [0, 1]]]
+    mdp = rc.TabularMDP(
+        counts=counts, cost=[[1, 1.5], [0, 0]], horizon=1, terminal=[10, 0], support=np.ones((2, 2, 2))
+    )
+    assert rc.solve(mdp, rc.TotalVariation(0), optimistic=True).value(0) == 1.5
+    with pytest.raises(rc.ModelError, match="no counts for state 0, action 1"):
+        rc.confidence_interval(rc.solve(mdp, rc.KL(0.1)))
+
+
+@pytest.mark.parametrize("ball", [None, rc.TotalVariation(0.05), rc.SRectangular(rc.KL(0.01))])
+def test_the_average_criterion_on_long_chains(ball):
+    count, states = 200, np.arange(200)
+    river, reward = np.zeros((count, 2, count)), np.zeros((count, 2))
+    river[states, 0, np.maximum(states - 1, 0)] = 1
+    for move, share in ((1, 0.35), (0, 0.6), (-1, 0.05)):
+        river[states, 1, np.clip(states + move, 0, count - 1)] += share
+    reward[0, 0], reward[-1, 1] = 0.005, 1
+    gain = rc.solve(
+        rc.TabularMDP(transitions=river, reward=reward, average=True, support="nominal"), ball
+    ).objective
+    assert gain == pytest.approx(6 / 7) if ball is None else 0.5 < gain < 6 / 7
+    ring = np.stack([np.roll(np.eye(count), 1, axis=1), np.eye(count)], axis=1)
+    reward = np.random.default_rng(0).random((count, 2))
+    mdp = rc.TabularMDP(transitions=ring, reward=reward, average=True, support="nominal")
+    assert rc.solve(mdp, ball).objective == pytest.approx(reward[:, 1].max())
+
+
+def test_a_users_ball_can_share_a_budget():
+    rng = np.random.default_rng(10)
+    for radius in (0.003, 0.2, 0.7, 1.6):
+        for _ in range(5):
+            transitions, cost = random_arrays(rng, 3, 2)
+            mdp = rc.TabularMDP(transitions=transitions, cost=cost / 10 + np.arange(3)[:, None], discount=0.9)
+            own, built_in = (
+                rc.solve(mdp, rc.SRectangular(family(radius))) for family in (OwnVariation, rc.TotalVariation)
+            )
+            assert own.objective == pytest.approx(built_in.objective, abs=own.error_bound + 1e-9)
+            assert own.error_bound < 1e-6
+
+
+class OwnVariation(rc.Ball):
+    convex = True
+
+    def worst_law(self, costs, weights, points, radius):
+        order = np.argsort(costs)
+        weights[order] = np.diff(np.maximum(np.cumsum(weights[order]) - radius, 0), prepend=0)
+        weights[order[-1]] += 1 - weights.sum()
+        return weights

@@ -21,6 +21,7 @@ from robust_control.models.values import (
 )
 
 BOUNDS = ("tight", "classical", "asymptotic")
+REACHES = ("observed", "costliest", "anywhere")
 Radius = float | Callable[[int], float] | Floats | None
 
 
@@ -74,6 +75,12 @@ class Ball:
         if bound not in BOUNDS:
             raise ModelError(f"bound={bound!r} is not known. {suggest(bound, BOUNDS)}")
         self.radius, self.confidence, self.bound = read_radius(radius), confidence, bound
+
+    def __init_subclass__(cls) -> None:
+        if cls.reach not in REACHES:
+            raise ModelError(
+                f"{cls.__name__}.reach = {cls.reach!r} is not known. {suggest(cls.reach, REACHES)}"
+            )
 
     def worst_law(self, costs: Floats, weights: Floats, points: Floats, radius: float) -> Floats:
         """The law within `radius` of `weights` that has the largest expected cost.
@@ -148,8 +155,13 @@ class Ball:
         """Roughly the nanoseconds that `maximise` spends on each outcome."""
         return 100.0
 
-    def maximise(self, batch: Batch, geometry: Any, radii: Floats, out: Worst, slopes: bool = False) -> None:
-        """Solve every row. A row with a cost that is not finite gets NaN. Slopes may be left unset."""
+    def maximise(
+        self, batch: Batch, geometry: Any, radii: Floats, out: Worst, scales: Floats | None = None
+    ) -> None:
+        """Solve every row. A row with a cost that is not finite gets NaN.
+
+        Slopes are needed only if `scales` is given: for each row, the largest radius that they serve.
+        """
         for row, (z, p, points, q) in enumerate(_rows(batch, geometry, out.q)):
             radius = radii[row]
             out.magnitude[row] = np.abs(z).max()
@@ -158,9 +170,11 @@ class Ball:
                 continue
             q[:] = self._checked_law(z, p, points, radius)
             out.value[row] = q @ z
-            if slopes:
-                step = 1e-7 * radius or 1e-12
+            if scales is not None:
+                # A chord of a concave function bounds it like a tangent, outside the chord's own short span.
+                step = 1e-6 * scales[row]
                 out.slope[row] = max((self._checked_law(z, p, points, radius + step) - q) @ z, 0) / step
+                out.magnitude[row] += 1e5 * np.ptp(z) + 1e4 * out.magnitude[row]
 
     def influence(self, batch: Batch, geometry: Any, radii: Floats, worst: Worst) -> Floats:
         """Fill `worst`, and return the value's derivative in each weight, up to a constant."""
@@ -176,8 +190,20 @@ class Ball:
     def _checked_law(self, z: Floats, p: Floats, points: Floats, radius: float) -> Floats:
         if radius == 0:
             return p
-        what = f"{type(self).__name__}.worst_law"
-        q = read_pmf(self.worst_law(z.copy(), p.copy(), points.copy(), float(radius)), z.shape, what)
+        what = f"{type(self).__name__}.worst_law at radius {radius:g}"
+        try:
+            law = self.worst_law(z.copy(), p.copy(), points.copy(), float(radius))
+        except ModelError:
+            raise
+        except Exception as error:
+            raise ModelError(
+                f"{what} raised {error!r}. It must take (costs, weights, points, radius)."
+            ) from error
+        if law is None or (isinstance(law, tuple) and not all(map(is_number, law))):
+            raise ModelError(
+                f"{what} returned {law!r:.40}. It must return just the law, one probability a point."
+            )
+        q = read_pmf(law, z.shape, what)
         if (q - p) @ (z - z.min()) < -1e-6 * np.ptp(z):
             raise ModelError(
                 f"{what} returned a law with expected cost {q @ z:.6g}, below the nominal {p @ z:.6g}. "
@@ -235,6 +261,8 @@ def _rows(batch: Batch, points: Floats, like_z: Floats) -> Any:
 def read_radius(radius: Any) -> Any:
     if radius is None or callable(radius):
         return radius
+    if hasattr(radius, "columns"):
+        raise ModelError("A radius has no labels. Pass radius.loc[mdp.states, mdp.actions].to_numpy().")
     array = as_floats(radius, "The radius")
     if (bad := ~(array >= 0)).any():
         raise ModelError(f"The radius must be a number from 0, not {locate(bad, array)}.")

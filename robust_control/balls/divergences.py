@@ -38,7 +38,9 @@ class Divergence(Ball):
     def effort(self, geometry: Any) -> float:
         return 15.0
 
-    def maximise(self, batch: Batch, geometry: Any, radii: Floats, out: Worst, slopes: bool = False) -> None:
+    def maximise(
+        self, batch: Batch, geometry: Any, radii: Floats, out: Worst, scales: Floats | None = None
+    ) -> None:
         space = scratch("divergence", kernel.SCRATCH_ROWS * (int(batch.size.max()) + 1))
         kernel.maximise(self._kind, *batch[:5], radii, *out, space)
 

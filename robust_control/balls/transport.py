@@ -34,7 +34,9 @@ class Transport(Ball):
             return 10.0 + 2.0 * len(geometry.route_targets) / len(geometry.route_bounds)
         return 5.0 if geometry.search == kernel.STILL else 25.0
 
-    def maximise(self, batch: Batch, geometry: Any, radii: Floats, out: Worst, slopes: bool = False) -> None:
+    def maximise(
+        self, batch: Batch, geometry: Any, radii: Floats, out: Worst, scales: Floats | None = None
+    ) -> None:
         self._run(batch, geometry, radii, out, _NO_INFLUENCE)
 
     def influence(self, batch: Batch, geometry: Any, radii: Floats, worst: Worst) -> Floats:

@@ -22,7 +22,7 @@ def _try(
     order = stage.ambiguity.ball.order
     outcomes = stage.outcomes(rows, future)
     radii = outcomes.radii * (parts if order == 1 else parts ** (1 / order))
-    worst = stage.worst(outcomes.batch, radii, slopes=True)
+    worst = stage.worst(outcomes.batch, radii, outcomes.radii + (outcomes.radii == 0))
     require_finite(stage, rows, worst.value, future)
     if atoms is not None:
         keep(atoms, outcomes, worst, places)

@@ -1,6 +1,7 @@
 """The Markov chain of both players' choices, and the linear system that evaluates it."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,42 +55,48 @@ class Chain:
         return Links.join([piece.load() for piece in self._pieces]).sparse(self.count)
 
 
-def solve_chain(chains: Sequence[Chain], modulus: float, residual: Floats, target: float) -> Floats:
-    """The step δ for which δ − modulus · P δ is `residual`, to a span of `target`, up to a constant.
+class ChainSolver:
+    """Solves the linear systems of one iteration, whose chains tend to be alike."""
 
-    P is the product of `chains`. Constants cost nothing to correct, so the mean of δ is added to the
-    system; that removes the one eigenvalue that nears 0 as the modulus nears 1.
-    """
-    count = len(residual)
-    residual = residual - residual.sum() / count
-    if count <= _DENSE_STATES:
-        matrix = chains[0].dense()
-        for chain in chains[1:]:
-            matrix = matrix @ chain.dense()
-        matrix = modulus * (1 / count - matrix)
-        matrix.flat[:: count + 1] += 1
-        return np.linalg.solve(matrix, residual)
+    def __init__(self) -> None:
+        self._krylov_failed = False
 
-    def system(x: Floats) -> Floats:
-        moved = x
-        for chain in reversed(chains):
-            moved = chain.times(moved)
-        kernel.combine(1.0, x, -modulus, moved, modulus * x.sum() / count, moved)
-        return moved
+    def solve(self, chains: Sequence[Chain], modulus: float, residual: Floats, target: float) -> Floats:
+        """The step δ for which δ − modulus · P δ is `residual`, to a span of `target`, up to a constant.
 
-    scale = float(np.abs(residual).max()) or 1.0
-    step, left = _bicgstab(system, residual / scale, target / scale)
-    # A large factorisation can take long and cannot be interrupted, so there any real progress will do.
-    wanted = target / scale if count <= _QUICKLY_FACTORED else max(target, np.ptp(residual) / 10) / scale
-    if left > wanted and sum(chain.entries for chain in chains) <= _MOST_FACTORED:
-        return _factorise(chains, modulus, residual)
-    return scale * step if left < np.ptp(residual) / scale else residual
+        P is the product of `chains`. Constants cost nothing to correct, so the mean of δ is added to the
+        system; that removes the one eigenvalue that nears 0 as the modulus nears 1.
+        """
+        count = len(residual)
+        residual = residual - residual.sum() / count
+        if count <= _DENSE_STATES:
+            matrix = modulus * (1 / count - reduce(np.matmul, map(Chain.dense, chains)))
+            matrix.flat[:: count + 1] += 1
+            return np.linalg.solve(matrix, residual)
+        factorable = sum(chain.entries for chain in chains) <= _MOST_FACTORED
+        if self._krylov_failed and factorable:
+            return _factorise(chains, modulus, residual)
+
+        def system(x: Floats) -> Floats:
+            moved = x
+            for chain in reversed(chains):
+                moved = chain.times(moved)
+            kernel.combine(1.0, x, -modulus, moved, modulus * x.sum() / count, moved)
+            return moved
+
+        span = float(residual.max() - residual.min()) or 1.0
+        step, left = _bicgstab(system, residual / span, target / span)
+        # Factorising can take long and cannot be interrupted, so on a large chain any real progress will do.
+        if left > max(target / span, 0.1 if count > _QUICKLY_FACTORED else 1e-6) and factorable:
+            self._krylov_failed = True
+            return _factorise(chains, modulus, residual)
+        return span * step if left < 1 else residual
 
 
 def _bicgstab(system: Callable[[Floats], Floats], right: Floats, target: float) -> tuple[Floats, float]:
-    """The best iterate found, and the span of its residual."""
+    """The best iterate found and the span of its residual, for a right side of span 1."""
     x, residual, direction = np.zeros(len(right)), right.copy(), right.copy()
-    best, least = x.copy(), float(np.ptp(right))
+    best, least = x.copy(), 1.0
     shadow = (
         right + np.cos(np.arange(len(right)) ** 2.0) * 0.01
     )  # so that a sparse residual cannot break it down

@@ -9,7 +9,7 @@ import numpy as np
 from robust_control.arrays import Floats, Ints, cuts, offsets, ranges
 from robust_control.bellman.backup import Backup, Bounds
 from robust_control.bellman.bounds_kernel import TIE
-from robust_control.bellman.chain import Chain, Piece
+from robust_control.bellman.chain import Chain, ChainSolver, Piece
 from robust_control.bellman.decisions import Decision
 from robust_control.runtime.progress import Progress
 from robust_control.runtime.workers import Workers
@@ -75,22 +75,24 @@ class Sweeper:
         self.first_values, self._guess = (
             (start[0], rows if start[1] is None else start[1]) if start else (values, rows)
         )
-        self._chain_bytes = 0
+        self._chain_bytes = self.sweeps = 0
+        self.linear = ChainSolver()
 
-    def backward(self, last: Floats, with_chains: bool = False, fixed: Sequence[Mix] | None = None) -> Pass:
+    def backward(
+        self, last: Floats, discount: float, with_chains: bool = False, fixed: Sequence[Mix] | None = None
+    ) -> Pass:
         """One pass from the values `last`, over the horizon or one period."""
-        criterion = self.scheme.criterion
         level = float(last.min())
         relative, levels, mixes, chains = [last - level], [level], [], []
         rounding = worst_rounding = 0.0
         self._chain_bytes = 0
-        for t in reversed(range(criterion.stages)):
-            future = criterion.discount * relative[-1]
+        for t in reversed(range(self.scheme.criterion.stages)):
+            future = discount * relative[-1]
             values, magnitude, mix, chain = self._sweep(t, future, with_chains, fixed[t] if fixed else None)
             level = float(values.min())
             relative.append(values - level)
-            levels.append(level + criterion.discount * levels[-1])
-            rounding = criterion.discount * rounding + ROUNDING * magnitude
+            levels.append(level + discount * levels[-1])
+            rounding = discount * rounding + ROUNDING * magnitude
             worst_rounding = max(worst_rounding, rounding)
             mixes.append(mix)
             chains += [chain] if chain else []
@@ -110,6 +112,7 @@ class Sweeper:
         self, t: int, future: Floats, with_chain: bool, fixed: Mix | None
     ) -> tuple[Floats, float, Mix, Chain | None]:
         stage, blocks, bounds = self._recall(t)
+        self.sweeps += 1
         fixed = fixed or stage.fixed
         carry = -np.inf if bounds is None or fixed else bounds.carry(future)
         backup = Backup(stage, future, self.workers, bounds, carry, fixed, self._prune, with_chain)

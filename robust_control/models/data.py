@@ -1,5 +1,6 @@
 """The containers in which users hand over disturbances."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ from robust_control.models.values import as_array, probabilities, read_only, who
 def named_columns(data: Any) -> dict[Any, Any] | None:
     """The columns of a dict, DataFrame, Dataset or record array. None for data without column names."""
     if isinstance(data, Mapping):
+        require_aligned(data.values(), "The dict")
         return dict(data)
     if hasattr(data, "columns"):
         if list(data.columns) == list(range(len(data.columns))):
@@ -27,6 +29,23 @@ def named_columns(data: Any) -> dict[Any, Any] | None:
     if names := getattr(getattr(data, "dtype", None), "names", None):
         return {name: data[name] for name in names}
     return None
+
+
+def require_aligned(columns: Iterable[Any], what: str) -> None:
+    """Series are paired by position. The same labels in another order show that one was sorted alone."""
+    indexes: list[Any] = [column.index for column in columns if hasattr(column, "iloc")]
+    first, *others = indexes or [None]
+    for other in others:
+        if (
+            len(other) == len(first)
+            and not other.equals(first)
+            and other.isin(first).all()
+            and first.isin(other).all()
+        ):
+            raise ModelError(
+                f"{what} has Series with the same index in different orders. Put them in one order, or pass "
+                ".to_numpy() to pair them by position."
+            )
 
 
 def stack_columns(columns: list[Array]) -> Array:
@@ -118,7 +137,8 @@ class Conditional:
             raise ModelError(
                 "Conditional's on= must be a dict such as {'t': weekday} or {'wind': last_wind}."
             )
-        self.samples = samples
+        require_aligned([samples, *on.values()], "Conditional")
+        self.samples = copy.deepcopy(samples)
         self.on = {name: read_only(as_array(values, f"on[{name!r}]")) for name, values in on.items()}
         self.bins = whole_number(bins, "bins", least=1)
 

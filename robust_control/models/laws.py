@@ -12,7 +12,7 @@ from robust_control.errors import ModelError, suggest
 from robust_control.models.data import Conditional, Empirical, PerStage
 from robust_control.models.known_laws import Joint, Marginal, is_distribution
 from robust_control.models.merging import merge
-from robust_control.models.points import read_points, split_columns
+from robust_control.models.points import WIDEN, read_points, split_columns
 from robust_control.models.spaces import Integers, Space, Spaces
 from robust_control.models.values import plain
 
@@ -156,7 +156,9 @@ def _read_conditional(data: Conditional, problem: "Problem") -> Laws:
         if name != "t" and name not in problem.states:
             raise ModelError(f"Conditional cannot split on {name!r}. {suggest(name, ['t', *problem.states])}")
         space = _stage_space(problem, "Splitting on 't'") if name == "t" else problem.states[name]
-        column = read_points(values, {name: space}, "Conditional's on=")[:, 0]
+        column = read_points(
+            values, {name: space}, "Conditional's on=", "t counts from 0." if name == "t" else WIDEN
+        )[:, 0]
         if len(column) != len(samples):
             raise ModelError(f"on[{name!r}] has {len(column)} values for {len(samples)} samples. Align them.")
         if space.continuous:

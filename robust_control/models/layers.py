@@ -9,16 +9,45 @@ import numpy as np
 
 from robust_control.arrays import Array, Bools, Columns, Floats, Ints, offsets
 from robust_control.errors import ModelError
-from robust_control.models.values import as_floats
+from robust_control.models.values import as_floats, finite_floats, is_number, label_array
 from robust_control.runtime.memory import require_memory
 
 _TYPED_DIGITS = 1e-6  # a probability may have been typed with six decimals
+
+
+def in_order(values: Any, labels: Sequence[Hashable], what: str) -> Any:
+    """A pandas object's rows in the order of `labels`. Rows go by position only if one side has no labels."""
+    if not hasattr(values, "iloc"):
+        return values
+    own = list(values.index)
+    if len(own) == len(labels) and set(own) == set(labels):
+        return values.iloc[values.index.get_indexer(label_array(labels))]
+    if own == list(range(len(own))) or (isinstance(labels, range) and not any(map(is_number, own))):
+        return values
+    raise ModelError(
+        f"{what} is labelled {own!r:.80}, but the model has {list(labels[:12])!r:.80}. Use those."
+    )
 
 
 @dataclass(frozen=True)
 class Labels:
     states: Sequence[Hashable]
     actions: Sequence[Hashable]
+
+    def aligned(self, table: Any, what: str) -> Any:
+        """A DataFrame of states by actions, in the model's order. Anything else as it is."""
+        if not hasattr(table, "columns"):
+            return table
+        return in_order(in_order(table, self.states, what).T, self.actions, what).T
+
+    def mask(self, available: Any) -> Bools:
+        shape = len(self.states), len(self.actions)
+        if available is None:
+            return np.ones(shape, dtype=bool)
+        mask = finite_floats(self.aligned(available, "available"), "available") != 0
+        if mask.shape != shape:
+            raise ModelError(f"available has shape {mask.shape}. It must be (S, A) = {shape}.")
+        return mask
 
     def pair(self, row: Any) -> str:
         state, action = divmod(int(row), len(self.actions))
@@ -222,7 +251,7 @@ def _read_payoff(payoff: Any, sign: float, labels: Labels, noun: str) -> tuple[F
     """Costs by pair and, if they depend on the next state, by transition."""
     states, actions = len(labels.states), len(labels.actions)
     if not (is_sparse(payoff) or isinstance(payoff, Entries)):
-        payoff = as_floats(payoff, noun)
+        payoff = as_floats(labels.aligned(payoff, noun), noun)
         if payoff.shape == (states, actions, states) and (payoff == payoff[:, :, :1]).all():
             payoff = payoff[:, :, 0]
         if payoff.shape == (states, actions):

@@ -1,6 +1,7 @@
 """Reading points of a product of spaces: samples, initial states and queries."""
 
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from robust_control.errors import ModelError, suggest
 from robust_control.models.data import Empirical, named_columns
 from robust_control.models.spaces import Spaces
 from robust_control.models.values import as_array, find_column
+
+WIDEN = "Widen the space or correct the values."
 
 
 def split_columns(data: Any, spaces: Spaces, what: str) -> list[Any]:
@@ -33,9 +36,12 @@ def split_columns(data: Any, spaces: Spaces, what: str) -> list[Any]:
     return list(array.T)
 
 
-def read_points(data: Any, spaces: Spaces, what: str) -> Floats:
+def read_points(data: Any, spaces: Spaces, what: str, remedy: str = WIDEN) -> Floats:
     """Samples as codes `(N, d)`, all inside their spaces."""
-    remedy = "Widen the space or correct the values."
+    if isinstance(data, str | PathLike):
+        raise ModelError(
+            f"{what} is the name {str(data)!r}. Pass the values, such as pandas.read_csv(file)[column]."
+        )
     columns = [
         np.atleast_1d(space.encode(column, f"{what} for {name!r}", remedy))
         for (name, space), column in zip(spaces.items(), split_columns(data, spaces, what), strict=True)
@@ -59,6 +65,8 @@ def read_query(spaces: Spaces, by_position: Sequence[Any], by_name: Mapping[str,
             by_position = list(np.moveaxis(as_array(by_position[0], "The state"), -1, 0))
     for name in by_name:
         if name not in spaces:
+            if name == "t":
+                raise ModelError("t is no state variable. Pass it by itself: as t=, or to simulate as t0=.")
             raise ModelError(f"{name!r} is not a state variable. {suggest(name, names)}")
     given = dict(zip(names, by_position, strict=False)) | dict(by_name)
     if len(given) != len(names) or len(by_position) + len(by_name) != len(names):

@@ -193,7 +193,9 @@ def _read_parameter(value: Any) -> Any:
     """Numeric sequences become read-only 64-bit arrays; narrower types would overflow or lose digits."""
     if is_number(plain(value)):
         return plain(value)
-    if hasattr(value, "columns") or not (isinstance(value, list | tuple | range) or hasattr(value, "dtype")):
+    if hasattr(value, "iloc") or hasattr(value, "dims"):
+        return value.copy()  # its labels are part of its meaning
+    if not (isinstance(value, list | tuple | range) or hasattr(value, "dtype")):
         return value
     try:
         array = np.asarray(value)

@@ -1,7 +1,7 @@
 """Tables of transitions and logs, as the arguments of `TabularMDP`."""
 
 import inspect
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -75,6 +75,8 @@ class _Table:
 
 
 def _collect(given: Sequence[Hashable] | None, found: list[Hashable], noun: str) -> Sequence[Hashable]:
+    if not isinstance(given, Iterable | None):
+        raise ModelError(f"{noun} must list the labels, such as range(10), not {given!r}.")
     if given is not None:
         return list(map(plain, given))
     labels: list[Any] = list(dict.fromkeys(found))
@@ -148,10 +150,12 @@ def _with_support_payoffs(known: Entries, allowed: _Table | None, labels: Labels
 
 
 def _read_support(support: Any) -> _Table | None:
+    if not (isinstance(support, str | dict | None) or hasattr(support, "columns")):
+        raise ModelError("Here support must be 'all', 'nominal' or a table of state, action and next_state.")
     return None if isinstance(support, str | None) else _Table(support, "The support table")
 
 
-def read_table(frame: Any, support: Any, states: Any, actions: Any) -> dict[str, Any]:
+def read_table(frame: Any, support: Any, states: Any, actions: Any, available: Any) -> dict[str, Any]:
     table, allowed = _Table(frame, "The table"), _read_support(support)
     labels = _read_labels([table, allowed] if allowed else [table], states, actions)
     amount, noun = table.either("probability", "count"), table.either("reward", "cost")
@@ -166,7 +170,7 @@ def read_table(frame: Any, support: Any, states: Any, actions: Any) -> dict[str,
             keys[amounts != 0], amounts[amounts != 0]
         ),
         noun: _payoff(known, None if everywhere else listed, labels, noun),
-        "available": _pairs(keys, labels) | _pairs(listed, labels),
+        "available": (_pairs(keys, labels) | _pairs(listed, labels)) & labels.mask(available),
         "support": support if isinstance(support, str) else _mask(listed),
         "states": labels.states,
         "actions": labels.actions,
@@ -175,7 +179,8 @@ def read_table(frame: Any, support: Any, states: Any, actions: Any) -> dict[str,
 
 def read_log(
     frame: Any, reward: Any, cost: Any, states: Any, actions: Any, support: Any, available: Any
-) -> dict[str, Any]:
+) -> tuple[dict[str, Any], bool]:
+    """The arguments, and whether one transition was logged with different rewards."""
     if (reward is None) == (cost is None):
         raise ModelError(
             "Give exactly one of reward= and cost=: a column's name or a function of the labels."
@@ -183,50 +188,48 @@ def read_log(
     noun, payoff = ("cost", cost) if reward is None else ("reward", reward)
     table, allowed = _Table(frame, "The log"), _read_support(support)
     labels = _read_labels([table, allowed] if allowed else [table], states, actions)
-    count = len(labels.states)
     keys, places, counts = np.unique(table.keys(labels), return_inverse=True, return_counts=True)
-    available = _pairs(keys, labels) if available is None else available
-    listed = np.unique(allowed.keys(labels)) if allowed else keys if support == "nominal" else None
+    available = _pairs(keys, labels) if available is None else labels.mask(available)
+    support = _mask(np.unique(allowed.keys(labels))) if allowed else support
+    listed = support.keys if allowed else keys if support == "nominal" else None
+    noisy = False
     if callable(payoff):
         payoff = _tabulate(payoff, noun, labels, np.flatnonzero(available), listed)
-    elif listed is None:
-        payoff = _pair_means(keys[places] // count, finite_floats(table.column(payoff), repr(payoff)), labels)
-    else:
-        means = _means(places, finite_floats(table.column(payoff), repr(payoff)), len(keys))
+    elif isinstance(payoff, str):
+        logged = finite_floats(table.column(payoff), repr(payoff))
+        known = Entries(keys, _means(places, logged, len(keys)))
+        noisy = not np.allclose(known.values[places], logged, rtol=1e-9, atol=0)
         payoff = _payoff(
-            _with_support_payoffs(Entries(keys, means), allowed, labels, noun), listed, labels, noun
+            _with_support_payoffs(known, allowed, labels, noun),
+            keys if listed is None else listed,
+            labels,
+            noun,
         )
-    return {
-        "counts": Entries(keys, counts.astype(np.float64)),
-        noun: payoff,
-        "available": available,
-        "support": _mask(listed) if allowed and listed is not None else support,
-        "states": labels.states,
-        "actions": labels.actions,
-    }
+        if listed is None and isinstance(payoff, Entries):
+            support = None  # unseen transitions have no reward, so a ball must not reach them
+    else:
+        raise ModelError(f"{noun} must be a column's name or a function of the labels, not {payoff!r:.60}.")
+    counted = Entries(keys, counts.astype(np.float64))
+    arguments = {"counts": counted, noun: payoff, "available": available, "support": support}
+    return arguments | {"states": labels.states, "actions": labels.actions}, noisy
 
 
 def _means(groups: Ints, values: Floats, count: int) -> Floats:
-    """Each group's mean, exact where its values are equal, and NaN where it has none."""
-    anchors = np.full(count, np.nan)
+    """Each group's mean, exact where its values are equal."""
+    anchors = np.empty(count)
     anchors[groups] = values
-    sizes = np.bincount(groups, minlength=count).clip(min=1)
-    return anchors + np.bincount(groups, values - anchors[groups], count) / sizes
-
-
-def _pair_means(rows: Ints, values: Floats, labels: Labels) -> Floats:
-    shape = len(labels.states), len(labels.actions)
-    return _means(rows, values, shape[0] * shape[1]).reshape(shape)
+    return anchors + np.bincount(groups, values - anchors[groups]) / np.bincount(groups)
 
 
 def _tabulate(function: Callable[..., Any], noun: str, labels: Labels, rows: Ints, keys: Ints | None) -> Any:
     """Call the user's reward on each pair or, if it takes the next state, on each allowed transition."""
     count, actions = len(labels.states), len(labels.actions)
     signature = inspect.signature(function).parameters
-    names = [name for name, argument in signature.items() if argument.default is argument.empty]
+    names = [name for name, each in signature.items() if name in _KEYS or each.default is each.empty]
     by_name = set(names) <= set(_KEYS)
-    if not by_name and len(names) not in (2, 3):
-        raise ModelError(f"{noun} must take (state, action) or (state, action, next_state), not {names}.")
+    misplaced = any(name != role and name in (*_KEYS, "t") for name, role in zip(names, _KEYS, strict=False))
+    if not by_name and (misplaced or len(names) not in (2, 3)):
+        raise ModelError(f"{noun} takes {names}. Name its arguments state, action and next_state.")
     by_transition = "next_state" in names if by_name else len(names) == 3
     if not by_transition:
         keys = rows * count
@@ -246,4 +249,8 @@ def _tabulate(function: Callable[..., Any], noun: str, labels: Labels, rows: Int
             raise ModelError(f"{noun} raised {error!r} at {labels.transition(key)}. Correct it.") from error
 
     values = np.array([call(key) for key in keys.tolist()])
-    return Entries(keys, values) if by_transition else _pair_means(rows, values, labels)
+    if by_transition:
+        return Entries(keys, values)
+    by_pair = np.zeros((count, actions))
+    by_pair.flat[rows] = values
+    return by_pair

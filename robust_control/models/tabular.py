@@ -12,7 +12,7 @@ from robust_control.errors import ModelError, suggest
 from robust_control.models import tables
 from robust_control.models.criterion import Criterion, read_criterion
 from robust_control.models.data import Empirical, PerStage
-from robust_control.models.layers import Entries, Labels, Layer, build_layer, measure, read_entries
+from robust_control.models.layers import Entries, Labels, Layer, build_layer, in_order, measure, read_entries
 from robust_control.models.values import (
     as_array,
     finite_floats,
@@ -58,6 +58,7 @@ class TabularMDP:
     positions: Floats | None
     support_declared: bool  # false if the support was read off the data
     logged: bool  # the counts come from trajectories, so their totals depend on the outcomes
+    noisy_rewards: bool = False  # the rewards are means of logged values that differ
 
     def __init__(
         self,
@@ -98,13 +99,12 @@ class TabularMDP:
         labels = Labels(_read_labels(states, shape[0], "states"), _read_labels(actions, shape[1], "actions"))
         self.__dict__.update(criterion=criterion, labels=labels, logged=False)
 
-        mask = np.ones(shape, bool) if available is None else finite_floats(available, "available") != 0
-        if mask.shape != shape:
-            raise ModelError(f"available has shape {mask.shape}. It must be (S, A) = {shape}.")
+        mask = labels.mask(available)
         if isinstance(support, str) and support not in ("all", "nominal"):
             raise ModelError(f"support={support!r} is not known. Use 'all', 'nominal' or a mask.")
         if not isinstance(support, str | None):
             support = read_entries(support, labels, "support")
+            finite_floats(support.values, "support's non-zero entries")
         build = partial(
             build_layer, counted=counts is not None, sign=criterion.sign, support=support, labels=labels
         )
@@ -140,8 +140,12 @@ class TabularMDP:
                 transitions, with a reward or cost column if rewards depend on the next state.
             **options: `discount` and the constructor's other arguments.
         """
+        if taken := {"reward", "cost", "transitions", "counts"} & set(options):
+            raise ModelError(
+                f"from_table reads {taken.pop()} from the table. Name its columns as it expects."
+            )
         arguments = tables.read_table(
-            frame, support, options.pop("states", None), options.pop("actions", None)
+            frame, support, *(options.pop(k, None) for k in ("states", "actions", "available"))
         )
         mdp = cls(**arguments, **options)
         return mdp._changed(support_declared=False) if support is None and "counts" in arguments else mdp
@@ -163,8 +167,8 @@ class TabularMDP:
         Args:
             frame: Columns `state`, `action` and `next_state`.
             reward: A column's name, or a function of `state`, `action` and optionally `next_state`.
-                A column is averaged over each state-action pair if the support is `"all"`, and over each
-                transition otherwise.
+                A column is averaged over each transition. It extends to unseen transitions only if it never
+                depends on the next state.
             cost: The same, to minimise, in place of `reward`.
             states: Every state's label, if the log may not show them all.
             actions: Every action's label.
@@ -173,8 +177,8 @@ class TabularMDP:
                 unavailable unless `available` is given.
         """
         available = options.pop("available", None)
-        arguments = tables.read_log(frame, reward, cost, states, actions, support, available)
-        return cls(**arguments, **options)._changed(logged=True)
+        arguments, noisy = tables.read_log(frame, reward, cost, states, actions, support, available)
+        return cls(**arguments, **options)._changed(logged=True, noisy_rewards=noisy)
 
     @property
     def states(self) -> list[Hashable]:
@@ -201,6 +205,14 @@ class TabularMDP:
 
     def layer(self, t: int) -> Layer:
         return self.layers[t % len(self.layers)]
+
+    def require_exact_rewards(self, what: str) -> None:
+        if self.noisy_rewards:
+            raise ModelError(
+                f"{what} covers the transitions only, but the log shows different rewards for "
+                "one transition. "
+                "Give the reward as a function of the labels, or give the ball a radius."
+            )
 
     def positions_for(self, ball: object) -> Floats:
         if self.positions is None:
@@ -267,8 +279,10 @@ class TabularMDP:
 
     def _by_state(self, values: Any, what: str, default: float | None) -> Floats:
         """One entry for each state. Without a default, entries may be vectors and none may be left out."""
-        if hasattr(values, "to_dict") and values.ndim == 1 and set(values.index) <= set(self.labels.states):
-            values = values.to_dict()
+        some_states = (
+            getattr(values, "ndim", 0) == 1 and hasattr(values, "iloc") and len(values) < self.shape[0]
+        )
+        values = values.to_dict() if some_states else in_order(values, self.labels.states, what)
         if isinstance(values, Mapping):
             self.state_indices(label_array(list(values)), what)
             if default is None and (absent := [s for s in self.labels.states if s not in values]):
@@ -314,9 +328,19 @@ def _as_label_array(labels: Sequence[Hashable]) -> Array:
     return np.arange(len(labels)) if isinstance(labels, range) else label_array(labels)
 
 
+def as_labels(given: Any, labels: Sequence[Hashable], what: str) -> Array:
+    """One label or an array of them. Where labels are tuples, a tuple is one label."""
+    if isinstance(labels[0], tuple) and isinstance(given, tuple):
+        return label_array([given]).reshape(())
+    if isinstance(labels[0], tuple) and isinstance(given, list) and all(isinstance(x, tuple) for x in given):
+        return label_array(given)
+    return as_array(given, what)
+
+
 def _indices(given: Any, labels: Sequence[Hashable], what: str) -> Ints:
-    one_tuple = isinstance(given, tuple) and isinstance(labels[0], tuple)
-    array = label_array([given]).reshape(()) if one_tuple else as_array(given, what)
+    array = as_labels(given, labels, what)
+    if array.dtype == bool and array.ndim and not isinstance(labels[0], bool):
+        raise ModelError(f"{what} is an array of booleans. Give labels, such as np.flatnonzero(mask).")
     if isinstance(labels, range) and array.dtype.kind in "iu":
         places = np.where((array >= 0) & (array < len(labels)), array.astype(np.int64), -1)
     else:

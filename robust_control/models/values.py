@@ -89,11 +89,13 @@ def as_floats(values: Any, what: str) -> Floats:
     # One bad cell makes a file's whole column text: point at that cell.
     unreadable = foreign & ~np.vectorize(_reads_as_number, otypes=[bool])(array)
     where = locate(unreadable if unreadable.any() else foreign, array)
-    raise ModelError(
-        f"{what} holds text where numbers belong: {where}. "
-        "Convert it to numbers. With pandas.read_csv, pass decimal=',' for decimal commas, thousands= for "
-        "grouped digits, and na_values= for marks such as '-'."
+    advice = (
+        "With pandas.read_csv, pass sep= for another separator, decimal=',' for decimal commas, thousands= "
+        "for grouped digits, and na_values= for marks such as '-'."
     )
+    if not any(mark.isdigit() for value in array.flat[:1000] for mark in str(value)):
+        advice = "Map names to numbers; for weekdays, dates.dt.weekday counts from 0."
+    raise ModelError(f"{what} holds text where numbers belong: {where}. Convert it. {advice}")
 
 
 def _reads_as_number(text: Any) -> bool:

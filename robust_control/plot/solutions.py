@@ -10,7 +10,7 @@ from robust_control.errors import ModelError, suggest
 from robust_control.models.data import Empirical
 from robust_control.models.points import read_query
 from robust_control.models.spaces import decode_columns
-from robust_control.models.values import plain
+from robust_control.models.values import label_array, plain
 from robust_control.plot.axes import dashes, legend, one_panel, place, text
 from robust_control.solution import GridSolution, Solution
 
@@ -25,7 +25,7 @@ def _by_label(solutions: Any) -> dict[Any, Any]:
     return labelled
 
 
-def _slice(solution: Any, at: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, Any]]:
+def _slice(solution: Any, t: int | None, at: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, Any]]:
     """The nodes of up to two free state variables, and the values at which the rest are held."""
     if not isinstance(solution, GridSolution):
         nodes = {"state": solution.model.state_array}
@@ -45,6 +45,10 @@ def _slice(solution: Any, at: Mapping[str, Any]) -> tuple[dict[str, Array], dict
         if name not in nodes:
             raise ModelError(f"{name!r} is not a state variable. {suggest(name, nodes)}")
     free = [name for name in nodes if name not in at]
+    if solution.criterion.timed and (t is None or not free):
+        nodes["t"], free = np.arange(solution.criterion.stages), ["t", *free]
+    elif solution.criterion.timed:
+        at = {**at, "t": t}
     if not free:
         raise ModelError("Every state variable is held fixed. Leave one or two free to draw.")
     held = {name: plain(nodes[name][len(nodes[name]) // 2]) for name in free[2:]}
@@ -52,11 +56,17 @@ def _slice(solution: Any, at: Mapping[str, Any]) -> tuple[dict[str, Array], dict
 
 
 def _draw(
-    solutions: Any, quantity: Any, name: str, t: int, at: Mapping[str, Any], ax: Any, labels: Any = None
+    solutions: Any,
+    quantity: Any,
+    name: str,
+    t: int | None,
+    at: Mapping[str, Any],
+    ax: Any,
+    labels: Any = None,
 ) -> Any:
     labelled = _by_label(solutions)
     lines: dict[Any, Any] = {}
-    slices = {label: _slice(solution, at) for label, solution in labelled.items()}
+    slices = {label: _slice(solution, t, at) for label, solution in labelled.items()}
     ax = one_panel(ax)
     for label, solution in labelled.items():
         free, held = slices[label]
@@ -77,13 +87,18 @@ def _draw(
             _heat_map(ax, x, place(ax.yaxis, axes[1]), found, name, labels)
             ax.set_ylabel(text(names[1]))
         ax.set_xlabel(text(names[0]))
-    shown = held | ({"t": t} if solution.criterion.timed else {})
-    ax.set_title(
-        text(", ".join(f"{k} = {v:.4g}" if isinstance(v, float) else f"{k} = {v}" for k, v in shown.items()))
-    )
+    _title(ax, {key: value for _, held in slices.values() for key, value in held.items()})
     if isinstance(solutions, Mapping) and lines:
         legend(ax, lines)
     return ax
+
+
+def _title(ax: Any, held: Mapping[str, Any]) -> None:
+    parts = (
+        f"{name} = {value:.4g}" if isinstance(value, float) else f"{name} = {value}"
+        for name, value in held.items()
+    )
+    ax.set_title(text(", ".join(parts)))
 
 
 def _heat_map(ax: Any, x: Array, y: Array, found: Array, name: str, labels: Any) -> None:
@@ -98,26 +113,31 @@ def _heat_map(ax: Any, x: Array, y: Array, found: Array, name: str, labels: Any)
     mesh.set_array(place(ax.figure.colorbar(mesh, ax=ax, label=text(name)).long_axis, found, labels))
 
 
-def value(solution: Any, /, *, t: int = 0, ax: Any = None, **at: Any) -> Any:
+def value(solution: Any, /, *, t: int | None = 0, ax: Any = None, **at: Any) -> Any:
     """The value: a line over one state variable, or a heat map over two.
 
     Args:
         solution: A solution, or for lines a dict of them by label.
-        t: The stage.
+        t: The stage. With None, or if every state variable is held, the stage becomes an axis.
         ax: Where to draw.
         **at: State variables to hold fixed. Any beyond the first two free ones are held at their middle node.
     """
-    return _draw(solution, lambda each, states: each.value(t=t, **states), "value", t, at, ax)
+    return _draw(solution, lambda each, states: each.value(**states), "value", t, at, ax)
 
 
-def policy(solution: Any, /, action: str | None = None, *, t: int = 0, ax: Any = None, **at: Any) -> Any:
+def policy(
+    solution: Any, /, action: str | None = None, *, t: int | None = 0, ax: Any = None, **at: Any
+) -> Any:
     """One action of the policy, by default the first, drawn like `value`. A random policy shows its odds."""
     labelled = _by_label(solution)
     first = next(iter(labelled.values()))
     if not isinstance(first, GridSolution):
         mdp = first.model
-        if len(labelled) == 1 and len(first.values.mixes[first.criterion.stage_of(t)].rows) > mdp.shape[0]:
-            ax, odds = one_panel(ax), first.action_probabilities(mdp.state_array, t).T
+        if (
+            len(labelled) == 1
+            and len(first.values.mixes[first.criterion.stage_of(t or 0)].rows) > mdp.shape[0]
+        ):
+            ax, odds = one_panel(ax), first.action_probabilities(mdp.state_array, t or 0).T
             _heat_map(
                 ax,
                 place(ax.xaxis, mdp.state_array),
@@ -128,16 +148,14 @@ def policy(solution: Any, /, action: str | None = None, *, t: int = 0, ax: Any =
             )
             ax.set(xlabel="state", ylabel="action")
             return ax
-        return _draw(
-            solution, lambda each, states: each.policy(t=t, **states), "action", t, at, ax, mdp.actions
-        )
+        return _draw(solution, lambda each, states: each.policy(**states), "action", t, at, ax, mdp.actions)
     spaces = first.model.actions
     name = next(iter(spaces)) if action is None else action
     if name not in spaces:
         raise ModelError(f"{name!r} is not an action. {suggest(name, spaces)}")
 
     def chosen(each: Solution, states: dict[str, Any]) -> Any:
-        actions = each.policy(t=t, **states)
+        actions = each.policy(**states)
         return actions[name] if isinstance(actions, dict) else actions
 
     return _draw(solution, chosen, name, t, at, ax, getattr(spaces[name], "values", None))
@@ -177,7 +195,7 @@ def worst_case(
         raise ModelError(f"{variable!r} is not a disturbance. {suggest(variable, names)}")
     column, ax, drawn = names.index(variable or names[0]), one_panel(ax), {}
     columns = [law.points.reshape(len(law.weights), -1)[:, column].tolist() for law in laws.values()]
-    values = np.array(columns[0] + columns[1])
+    values = label_array(columns[0] + columns[1])
     points, places = np.unique(place(ax.xaxis, values), return_inverse=True)
     few = len(points) <= _MOST_STEMS and (np.diff(points) >= np.ptp(points) / (2 * _MOST_STEMS)).all()
     for side, (label, law), at in zip(
@@ -192,5 +210,7 @@ def worst_case(
                 np.append(points[0], points), np.append(0, np.cumsum(masses)), where="post"
             )
     ax.set(xlabel=text(names[column]), ylabel="probability" if few else "cumulative probability")
+    given = dict(zip(solution.model.states if worst.names else ["state"], state, strict=False))
+    _title(ax, given | named | ({"t": t} if solution.criterion.timed else {}))
     legend(ax, drawn)
     return ax

@@ -21,6 +21,7 @@ def _checked(study: Any, kind: str) -> Any:
     for dim in ("size", "ball"):
         if dim in study.coords and dim not in study.dims:
             study = study.expand_dims(dim)
+    study = study.sortby([dim for dim in ("size", "radius") if dim in study.dims])
     return study.transpose("ball", "size", ..., missing_dims="ignore")
 
 
@@ -31,6 +32,7 @@ def _log_x(ax: Any, values: Array, label: str) -> None:
         ax.set_xscale("log")
     elif len(positive):
         ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(positive.min())), linscale=0.5)
+        ax.set_xlim(-0.2 * ax.xaxis.get_transform().linthresh, 1.5 * positive.max())
     if len(positive) and positive.max() > 10 * positive.min():
         ax.xaxis.set_minor_formatter(NullFormatter())
     ax.set_xlabel(label)
@@ -79,7 +81,7 @@ def normality(study: Any, *, ax: Any = None) -> Any:
     """Three panels: the intervals' coverage, a normal Q-Q plot at the largest size, and the error's decay."""
     from scipy.special import ndtri
 
-    study = _checked(study, "normality").sortby("size")
+    study = _checked(study, "normality")
     coverage, quantiles, decay = axes = panels(ax, 1, 3)[0]
     sizes, trials, level, lines = study["size"].values, study.sizes["trial"], study.attrs["level"], {}
     for label in study["ball"].values.tolist():

@@ -86,6 +86,7 @@ def for_rows(
     ball: Ball, confidence: float, mdp: TabularMDP, optimistic: bool
 ) -> tuple[list[Floats], Guarantee]:
     """One radius for each row of each layer. Rows with nothing to estimate, or nothing to go on, get 0."""
+    mdp.require_exact_rewards("confidence=")
     if not mdp.support_declared:
         raise ModelError(
             "confidence= needs the possible transitions to be declared: a support read off the counts omits "
@@ -123,7 +124,8 @@ def for_rows(
             np.ones(layer.unobserved.sum()),
         ]
     assumption = (
-        "that each logged step follows one fixed Markov law and that the rewards are exact"
+        "that each logged step follows one fixed Markov law, that the rewards given hold for unseen "
+        "transitions too"
         if mdp.logged
         else "that each pair's counts are independent draws from one law, in a number fixed beforehand"
     )

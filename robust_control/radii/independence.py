@@ -36,7 +36,8 @@ def require_samples(laws: Laws, spaces: Spaces, what: str) -> None:
                 raise ModelError(
                     f"{what} assumes independent samples, but consecutive values of {name!r} "
                     "have correlation "
-                    f"{correlation:.2f}. Model the dependence with rc.Conditional or as a state, and tune a "
+                    f"{correlation:.2f}. Keep the last value as a state, with rc.Conditional or "
+                    "residuals, or tune a "
                     "radius with rc.select_radius. If the data were merely sorted, shuffle them."
                 )
 

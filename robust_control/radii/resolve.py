@@ -30,6 +30,8 @@ class Radii:
 def _require_radius(ball: Ball) -> None:
     if ball.radius is None:
         name = type(ball).__name__
+        if "radius" not in vars(ball):
+            raise ModelError(f"{name}.__init__ must call super().__init__(radius).")
         raise ModelError(
             f"{ball} has no radius. Give one, as in {name}(0.1), or {name}(confidence=0.9), or choose one "
             "with rc.select_radius."

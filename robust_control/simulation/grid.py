@@ -9,7 +9,7 @@ from robust_control.arrays import Floats
 from robust_control.errors import ModelError
 from robust_control.models.data import named_columns
 from robust_control.models.laws import read_laws
-from robust_control.models.points import read_states, split_columns
+from robust_control.models.points import WIDEN, read_states, split_columns
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import decode_columns
 from robust_control.models.values import as_array
@@ -45,9 +45,8 @@ class GridWorld:
             columns, one_step = list(np.moveaxis(array, -1, 0)), True
         else:
             raise ModelError(f"paths has shape {array.shape}. Its last axis must hold {list(spaces)}.")
-        remedy = "Widen the space or correct the values."
         codes = [
-            as_runs(s.encode(c, f"paths for {k!r}", remedy), one_step)
+            as_runs(s.encode(c, f"paths for {k!r}", WIDEN), one_step)
             for (k, s), c in zip(spaces.items(), columns, strict=True)
         ]
         if len({column.shape for column in codes}) > 1:

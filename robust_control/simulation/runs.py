@@ -10,7 +10,7 @@ from robust_control.arrays import Array
 from robust_control.errors import ModelError
 from robust_control.models.criterion import Criterion
 from robust_control.models.tabular import TabularMDP
-from robust_control.models.values import read_rng, whole_number
+from robust_control.models.values import label_array, read_rng, whole_number
 from robust_control.runtime.memory import require_memory
 from robust_control.runtime.progress import Progress
 from robust_control.simulation.grid import GridWorld
@@ -48,7 +48,7 @@ def simulate(
         paths: History to replay, in place of `data`: a series is one run, and `(runs, steps)` is several.
             With several disturbances, add a last axis or give them by name. For a tabular model, next states.
         initial: The first state, or an `Empirical` over states. By default the model's `initial`.
-        t0: The first stage.
+        t0: The first stage. To replay a periodic model, give the place in the cycle at which `paths` starts.
         steps: By default the length of `paths`, the rest of the horizon, or as many as have a discounted
             weight above 1e-6.
         runs: How many runs to draw.
@@ -59,6 +59,7 @@ def simulate(
         Every variable and the stage's `cost` or `reward` over `(policy, run, step)`. Over `(policy, run)`:
         each state's `final_` value, and `total`, which is the discounted sum with any terminal payment or,
         under the average criterion, the mean. A name that the model uses itself gains an underscore.
+        The index of a replayed pandas object is the coordinate `index`.
     """
     check_model(model)
     criterion, rng = model.criterion, read_rng(rng)
@@ -90,7 +91,15 @@ def simulate(
                 states[k], record = world.step(rule, states[k], luck, t, t0 + step, size)
                 records[k].append(record)
             bar.advance()
-    return _dataset(world, list(rules), records, states, t0)
+    dataset = _dataset(world, list(rules), records, states, t0)
+    if (
+        hasattr(paths, "iloc")
+        and history is not None
+        and history.shape[:2] == (1, len(paths))
+        and "index" not in dataset
+    ):
+        dataset.coords["index"] = ("step", paths.index[:steps].to_flat_index())
+    return dataset
 
 
 def _labelled(policy: Any, model: Model) -> dict[Any, Any]:
@@ -159,7 +168,11 @@ def _dataset(
     variables |= {
         free(f"final_{name}"): (_DIMS[:2], np.stack([final[name] for final in finals])) for name in finals[0]
     }
-    coords: dict[str, Any] = {"policy": labels, "run": np.arange(total.shape[1]), "step": np.arange(steps)}
+    coords: dict[str, Any] = {
+        "policy": label_array(labels),
+        "run": np.arange(total.shape[1]),
+        "step": np.arange(steps),
+    }
     if criterion.timed:
         coords["t"] = ("step", (t0 + np.arange(steps)) % criterion.stages)
     return xarray.Dataset(

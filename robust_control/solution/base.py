@@ -2,15 +2,17 @@
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from robust_control.arrays import Floats
+from robust_control.arrays import Array, Floats
 from robust_control.bellman.criteria import Values
 from robust_control.errors import ModelError
 from robust_control.models.data import Empirical
+from robust_control.models.values import finite_floats, plain
 from robust_control.radii import Guarantee, Radii
 from robust_control.stages.base import Scheme
 
@@ -21,8 +23,8 @@ if TYPE_CHECKING:
 class Solution(ABC):
     """The values and policy of a solved model, in the user's own sign.
 
-    States are given by name or position, as single values or arrays that broadcast. `t` is the stage; it
-    wraps in a periodic model.
+    States are given by name or position, as single values or arrays that broadcast. `t` is the stage, from
+    0; it wraps in a periodic model, and broadcasts too in `value` and `policy`.
 
     Attributes:
         ball: The ball as it was given, or None.
@@ -37,13 +39,53 @@ class Solution(ABC):
     def model(self) -> Any:
         """The model, with its functions as they stood when it was solved."""
 
-    @abstractmethod
-    def value(self, /, *state: Any, t: int = 0, **named: Any) -> Any:
+    def value(self, /, *state: Any, t: Any = 0, **named: Any) -> Any:
         """The worst-case cost or reward from a state on. Under the average criterion, the relative value."""
+        values = self._over_stages(self._read_states(state, named), t, self._costs, final=True)
+        return plain(self.criterion.sign * values)
+
+    def policy(self, /, *state: Any, t: Any = 0, **named: Any) -> Any:
+        """The best action at a state, or a dict of them if the problem has several. It is always feasible."""
+        return self._decode_actions(self._over_stages(self._read_states(state, named), t, self.actions))
+
+    def _over_stages(
+        self, states: Array, t: Any, answer: Callable[[Any, int], Array], final: bool = False
+    ) -> Array:
+        """`states` has its variables on a last axis."""
+        stages = finite_floats(t, "t")
+        try:
+            shape = np.broadcast_shapes(states.shape[:-1], stages.shape)
+        except ValueError:
+            raise ModelError(
+                f"t has shape {stages.shape}, which does not broadcast with the states'."
+            ) from None
+        flat = np.broadcast_to(states, (*shape, states.shape[-1])).reshape(-1, states.shape[-1])
+        if not stages.ndim or not len(flat):
+            found = answer(
+                flat, self.criterion.stage_of(stages.max(initial=0) if stages.ndim else plain(t), final)
+            )
+        else:
+            distinct, places = np.unique(np.broadcast_to(stages, shape).ravel(), return_inverse=True)
+            parts = [
+                answer(flat[places == k], self.criterion.stage_of(plain(x), final))
+                for k, x in enumerate(distinct)
+            ]
+            found = np.concatenate(parts)[np.argsort(np.argsort(places, kind="stable"))]
+        return found.reshape(shape + found.shape[1:])
 
     @abstractmethod
-    def policy(self, /, *state: Any, t: int = 0, **named: Any) -> Any:
-        """The best action at a state, or a dict of them if the problem has several. It is always feasible."""
+    def _read_states(self, state: tuple[Any, ...], named: dict[str, Any]) -> Array:
+        """Codes, with the variables on a last axis."""
+
+    @abstractmethod
+    def _costs(self, states: Array, t: int) -> Floats: ...
+
+    @abstractmethod
+    def actions(self, states: Array, t: int) -> Array:
+        """The policy in codes, for states `(n, d)` in codes."""
+
+    @abstractmethod
+    def _decode_actions(self, codes: Array) -> Any: ...
 
     @abstractmethod
     def worst_case(self, /, *state: Any, t: int = 0, **named: Any) -> Empirical:
@@ -124,6 +166,9 @@ class Solution(ABC):
     @abstractmethod
     def _size(self) -> str: ...
 
+    def _slow_functions(self) -> str:
+        return ""
+
     def __deepcopy__(self, memo: Any) -> Self:
         return self
 
@@ -137,6 +182,7 @@ class Solution(ABC):
             "error bound": f"{self.error_bound:.1e}",
             "ball": ball,
             "size": self._size(),
+            "speed": self._slow_functions(),
             "guarantee": self.guarantee and self.guarantee.summary,
         }
         return "Solution\n" + "\n".join(f"  {name:<12} {text}" for name, text in lines.items() if text)

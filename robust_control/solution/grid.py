@@ -33,20 +33,18 @@ class GridSolution(Solution):
     def grid(self) -> dict[str, Floats]:
         return self.scheme.nodes()
 
-    def value(self, /, *state: Any, t: int = 0, **named: Any) -> Any:
-        states, t = read_query(self.model.states, state, named), self.criterion.stage_of(t, final=True)
-        relative = self.scheme.grid.interpolate(self.values.relative[t], states.reshape(-1, states.shape[-1]))
-        return plain((self.criterion.sign * (relative + self.values.levels[t])).reshape(states.shape[:-1]))
+    def _read_states(self, state: tuple[Any, ...], named: dict[str, Any]) -> Floats:
+        return read_query(self.model.states, state, named)
 
-    def policy(self, /, *state: Any, t: int = 0, **named: Any) -> Any:
-        states, spaces = read_query(self.model.states, state, named), self.model.actions
-        codes = self.actions(states.reshape(-1, states.shape[-1]), self.criterion.stage_of(t))
-        actions = decode_columns(spaces, codes.reshape(*states.shape[:-1], len(spaces)))
-        actions = {name: plain(values) for name, values in actions.items()}
+    def _costs(self, states: Floats, t: int) -> Floats:
+        return self.scheme.grid.interpolate(self.values.relative[t], states) + self.values.levels[t]
+
+    def _decode_actions(self, codes: Floats) -> Any:
+        actions = {name: plain(values) for name, values in decode_columns(self.model.actions, codes).items()}
         return actions if len(actions) > 1 else next(iter(actions.values()))
 
     def actions(self, states: Floats, t: int, threads: int | None = None) -> Floats:
-        """The policy in codes: stored at the nodes, and by one-step lookahead elsewhere."""
+        """Stored at the nodes, and by one-step lookahead elsewhere."""
         scheme = self.scheme
         if not len(states):
             return np.empty((0, len(self.model.actions)))
@@ -104,3 +102,11 @@ class GridSolution(Solution):
         return " × ".join(
             f"{count:,} {name}" for name, count in counts.items()
         ) + f"; {samples:,} samples" * (samples > 0)
+
+    def _slow_functions(self) -> str:
+        functions = self.scheme.functions
+        slow = [each.role for each in (functions.dynamics, functions.payoff) if each.resisted]
+        return (
+            f"{' and '.join(slow)} ran point by point; plain arithmetic on numbers and arrays is far faster"
+            * bool(slow)
+        )

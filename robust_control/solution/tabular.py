@@ -27,26 +27,27 @@ class TabularSolution(Solution):
     def model(self) -> TabularMDP:
         return self.scheme.mdp
 
-    def _indices(self, state: tuple[Any, ...], named: dict[str, Any]) -> Ints:
+    def _read_states(self, state: tuple[Any, ...], named: dict[str, Any]) -> Ints:
         given = [*state, *named.values()]
         if len(given) != 1 or set(named) - {"state"}:
             raise ModelError(
                 "Give one state or one array of states, by position or as state=, and t by name."
             )
-        return self.model.state_indices(given[0])
+        return self.model.state_indices(given[0])[..., None]
 
-    def value(self, /, *state: Any, t: int = 0, **named: Any) -> Any:
-        states, t = self._indices(state, named), self.criterion.stage_of(t, final=True)
-        return plain(self.criterion.sign * (self.values.relative[t][states] + self.values.levels[t]))
+    def _costs(self, states: Ints, t: int) -> Floats:
+        return self.values.relative[t][states[:, 0]] + self.values.levels[t]
 
-    def policy(self, /, *state: Any, t: int = 0, **named: Any) -> Any:
-        states, slots = self._indices(state, named), self.model.shape[1]
-        rows = self.values.mixes[self.criterion.stage_of(t)].rows
-        first = rows.searchsorted(states * slots)
-        if np.any(random := rows.searchsorted((states + 1) * slots) - first > 1):
-            label = self.model.labels.states[np.ravel(states)[np.argmax(random)]]
+    def actions(self, states: Ints, t: int) -> Ints:
+        rows, slots = self.values.mixes[t].rows, self.model.shape[1]
+        first, last = rows.searchsorted([states[:, 0] * slots, (states[:, 0] + 1) * slots])
+        if (random := last - first > 1).any():
+            label = self.model.labels.states[states[random.argmax(), 0]]
             raise ModelError(f"The policy is random at state {label!r}. Use action_probabilities({label!r}).")
-        return plain(self.model.action_array[rows[first] % slots])
+        return rows[first] % slots
+
+    def _decode_actions(self, codes: Ints) -> Any:
+        return plain(self.model.action_array[codes])
 
     def action_probabilities(self, state: Any, t: int = 0) -> Floats:
         """The probability of each action, in the order of `model.actions`, along a last axis."""
@@ -58,7 +59,7 @@ class TabularSolution(Solution):
 
     def worst_case(self, /, *state: Any, t: int = 0, action: Any = None, **named: Any) -> Empirical:
         """Nature's law of the next state: under the policy, or after a given `action`."""
-        states, t = self._indices(state, named), self.criterion.stage_of(t)
+        states, t = self._read_states(state, named), self.criterion.stage_of(t)
         if states.size != 1:
             raise ModelError(
                 "worst_case gives the law at one state. For all of them, use worst_transitions()."

@@ -127,10 +127,10 @@ class Stage(ABC):
     def explain(self, row: int, future: Floats) -> NoReturn:
         """Raise the reason why a row's value is not finite."""
 
-    def worst(self, batch: Batch, radii: Floats, slopes: bool = False) -> Worst:
+    def worst(self, batch: Batch, radii: Floats, scales: Floats | None = None) -> Worst:
         """Nature's choice for each row. `q` is valid until this thread next asks."""
         worst = Worst.empty(batch, scratch("q", len(batch.z)))
-        self.ambiguity.ball.maximise(batch, self.geometry, radii, worst, slopes)
+        self.ambiguity.ball.maximise(batch, self.geometry, radii, worst, scales)
         if self.ambiguity.optimistic:
             np.negative(worst.value, out=worst.value)
         return worst

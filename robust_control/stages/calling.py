@@ -4,7 +4,7 @@ Plain calls define what the function means. A faster way is used only while it a
 """
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
 from typing import Any, NoReturn
 
@@ -21,6 +21,11 @@ from robust_control.stages.snapshot import instructions
 
 WORTH_SPEEDING = 50_000  # calls
 _ARRAY_BLOCK = 2**15
+_ADVICE = (
+    (IndexError, "Make the array cover every index, or shorten the horizon."),
+    (KeyError, "Give it that key. A pandas object is indexed by label: for positions, use .to_numpy()."),
+    (Exception, "It must work at every such point."),
+)
 _EFFORTS = {"compiled": 1.0, "array": 4.0, "plain": 700.0}  # nanoseconds for a call
 
 
@@ -64,7 +69,7 @@ class UserFunction:
         # `~` means "not" only on NumPy's booleans.
         code = getattr(function, "__code__", None)
         self._numpy_scalars = code is not None and ("UNARY_INVERT", None) in instructions(code)
-        self._returns_sequence = False
+        self._keys: Sequence[Any] | None = None  # of each result, in what the function returns
         self.way = "plain"
         self._run: Callable[[Calls, Floats], None] = self._plainly
         self._untried = ["compiled", "array"]
@@ -72,6 +77,11 @@ class UserFunction:
     @property
     def effort(self) -> float:
         return _EFFORTS[self.way]
+
+    @property
+    def resisted(self) -> bool:
+        """Whether the faster ways were worth trying, and failed."""
+        return self.way == "plain" and not self._untried
 
     def prepare(self, calls: Calls, work: float, recheck: bool = True) -> None:
         """Choose the fastest way that agrees with plain calls on a sample of `calls`."""
@@ -153,10 +163,9 @@ class UserFunction:
     def _compiled(self) -> Callable[[Calls, Floats], None] | None:
         if any(space.kind is object for space in (self._results or {}).values()):
             return None
+        picks = ("",) if self._keys is None else tuple(f"[{key!r}]" for key in self._keys)
         try:
-            loop = compile_loop(
-                self._function, self._arguments, self._parameters, self.count, self._returns_sequence
-            )
+            loop = compile_loop(self._function, self._arguments, self._parameters, picks)
         except Exception:
             return None
         return lambda calls, out: loop(*calls, out)
@@ -186,7 +195,10 @@ class UserFunction:
             for _, columns, target in self._blocks(calls, out):
                 results = self._function(**columns, **constants)
                 for row, result, space in zip(
-                    target, results if self._returns_sequence else [results], spaces, strict=True
+                    target,
+                    [results] if self._keys is None else [results[key] for key in self._keys],
+                    spaces,
+                    strict=True,
                 ):
                     row[:] = (
                         result
@@ -216,10 +228,9 @@ class UserFunction:
                     self._numpy_scalars = True  # array-style code may call methods such as .clip
                     return self._plainly(calls, out)
                 where = self.place(part.entries(np.array([len(results)])))
-                advice = "Make the array cover every index, or shorten the horizon."
+                advice = next((text for kind, text in _ADVICE if isinstance(error, kind)), "")
                 raise ModelError(
-                    f"{self.role} raised {type(error).__name__} ({error}) at {where}. "
-                    + (advice if isinstance(error, IndexError) else "It must work at every such point.")
+                    f"{self.role} raised {type(error).__name__} ({error}) at {where}. {advice}"
                 ) from error
             target[:] = self._codes(results, part).T
 
@@ -231,15 +242,16 @@ class UserFunction:
         except ValueError:
             array = np.empty(0, dtype=object)
         if array.dtype.kind in "biuf" and array.size == len(results) * self.count and not labelled:
-            self._returns_sequence = array.ndim > 1
+            self._keys = range(self.count) if array.ndim > 1 else None
             return array.reshape(len(results), self.count).astype(np.float64)
         return np.array([self._code(result, calls, index) for index, result in enumerate(results)])
 
     def _code(self, result: Any, calls: Calls, index: int) -> list[float]:
         if isinstance(result, dict) and self._results and set(result) == set(self._results):
-            result = [result[name] for name in self._results]
-        self._returns_sequence = isinstance(result, tuple | list) or np.ndim(result) > 0
-        values = list(map(plain, result if self._returns_sequence else [result]))
+            self._keys = list(self._results)
+        else:
+            self._keys = range(len(result)) if isinstance(result, tuple | list) or np.ndim(result) else None
+        values = [plain(result)] if self._keys is None else [plain(result[key]) for key in self._keys]
         codes = [
             float(space.values.index(value)) if space is not None and space.kind is object else float(value)
             for value, space in zip(values, self._result_spaces(), strict=False)

@@ -36,6 +36,12 @@ class NotCompilableError(Exception):
     pass
 
 
+def without_default_index(value: Any) -> Any:
+    """A numeric Series labelled 0, 1, 2, ... indexes like its array, which numba can read."""
+    series = type(value).__name__ == "Series" and hasattr(value, "iloc") and value.dtype.kind in "bif"
+    return np.array(value) if series and np.array_equal(value.index, np.arange(len(value))) else value
+
+
 def _where(condition: Any, yes: Any, no: Any) -> Any:
     return yes if condition else no
 
@@ -98,11 +104,12 @@ class _Constants:
             return array
         if isinstance(value, dict) and all(isinstance(k, str) and is_number(v) for k, v in value.items()):
             return np.array([tuple(value.values())], [(k, np.asarray(v).dtype) for k, v in value.items()])[0]
-        return value
+        return without_default_index(value)
 
 
 def _fingerprint(value: Any, seen: dict[int, int]) -> Any:
     """Equal for two values only if code that reads them compiles alike."""
+    value = without_default_index(value)
     if value is None or isinstance(value, bool | int | float | str | np.generic):
         return type(value), repr(value)
     if isinstance(value, np.ndarray) and value.dtype != object:
@@ -155,7 +162,7 @@ _READS = {
 
 
 def _build(
-    function: Any, arguments: tuple[Argument, ...], count: int, unpack: bool, baked: dict[str, Any]
+    function: Any, arguments: tuple[Argument, ...], picks: tuple[str, ...], baked: dict[str, Any]
 ) -> Any:
     constant = _Constants()
     scope: dict[str, Any] = {"index": np.uint64, "float": np.float64, "int": np.int64, "bool": np.bool_}
@@ -185,7 +192,7 @@ def _build(
         if name not in texts:
             texts[name], scope[f"d{number}"] = f"d{number}", constant(argument.default)
         passed.append(f"{name}={texts[name]}" if argument.kind is argument.KEYWORD_ONLY else texts[name])
-    writes = (f"out[{m}, done + k] = result{f'[{m}]' if unpack else ''}" for m in range(count))
+    writes = (f"out[{m}, done + k] = result{pick}" for m, pick in enumerate(picks))
     source = _LOOP.format(
         parameters=parameters, reads="; ".join(reads), arguments=", ".join(passed), writes="; ".join(writes)
     )
@@ -194,16 +201,17 @@ def _build(
 
 
 def compile_loop(
-    function: Any, arguments: tuple[Argument, ...], parameters: dict[str, Any], count: int, unpack: bool
+    function: Any, arguments: tuple[Argument, ...], parameters: dict[str, Any], picks: tuple[str, ...]
 ) -> Callable[..., None]:
-    """`loop(*calls, out)`, which fills `count` rows of `out`. Numba compiles it at the first call."""
+    """`loop(*calls, out)`, compiled at its first call. `picks` is the subscript of each result."""
     if any(argument.kind is object for argument in arguments):
         raise NotCompilableError("it takes a label")
+    parameters = {name: without_default_index(value) for name, value in parameters.items()}
     passed = {k: v for k, v in parameters.items() if isinstance(v, int | float | np.ndarray)}
     baked = {name: value for name, value in parameters.items() if name not in passed}
-    key = _fingerprint((function, baked), {}), arguments, count, unpack
+    key = _fingerprint((function, baked), {}), arguments, picks
     with _lock:
-        loop = _compiled.pop(key, None) or _build(function, arguments, count, unpack, baked)
+        loop = _compiled.pop(key, None) or _build(function, arguments, picks, baked)
         _compiled[key] = loop
         if len(_compiled) > _MOST_KEPT:
             del _compiled[next(iter(_compiled))]

@@ -38,10 +38,15 @@ class TabularStage(Stage):
         self._favourite: tuple[Floats | None, int] = None, -1
         reach, blind = ambiguity.ball.reach, layer.totals is not None and bool(layer.unobserved.any())
         if layer.placeholder and (reach != "observed" or blind):
+            real = (
+                "give it as a function of the labels"
+                if mdp.logged
+                else "pass support='all' if those are real"
+            )
             raise ModelError(
                 f"The reward or cost depends on the next state, and {ambiguity.ball} can reach transitions "
                 f"of probability 0, as at {layer.placeholder}, where it may be a placeholder. Pass "
-                "support='nominal' to stay off them, or support='all' if those entries are real."
+                f"support='nominal' to stay off them, or {real}."
             )
         self._extra = int(layer.open_support and (reach != "observed" or blind))
         self.widths = layer.widths + self._extra
@@ -104,7 +109,7 @@ class TabularStage(Stage):
         layer, means = self.layer, np.empty(len(rows))
         kernel.expect(
             rows, layer.bounds, layer.successors, layer.probabilities, layer.mean_costs, layer.entry_costs,
-            layer.unobserved, future, self._favourite_of(future), means,
+            layer.unobserved, future, self.ambiguity.side, self._favourite_of(future), means,
         )  # fmt: skip
         return means
 

@@ -93,16 +93,18 @@ def outcomes(
 @summing_kernel
 def expect(
     rows: Ints, bounds: Ints, successors: Columns, probabilities: Floats, mean_costs: Floats,
-    entry_costs: Floats, unobserved: Bools, future: Floats, favourite: int, means: Floats,
+    entry_costs: Floats, unobserved: Bools, future: Floats, side: float, favourite: int, means: Floats,
 ) -> None:  # fmt: skip
     for r in range(len(rows)):
         _fetch_ahead(rows, r, bounds, mean_costs, successors, probabilities)
         row = index(rows[r])
         first, last, total = index(bounds[row]), index(bounds[row + index(1)]), 0.0
         if unobserved[row]:
-            total = future[favourite] if favourite >= 0 else -np.inf
+            total = side * future[favourite] if favourite >= 0 else -np.inf
             for k in range(first, last):
-                total = max(total, future[successors[k]] + (entry_costs[k] if len(entry_costs) else 0.0))
+                cost = entry_costs[k] if len(entry_costs) else 0.0
+                total = max(total, side * (cost + future[successors[k]]))
+            total *= side
         elif last - first == index(len(future)):
             for k in range(index(len(future))):
                 total += probabilities[first + k] * future[k]

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from robust_control.arrays import Floats
-from robust_control.bellman.chain import Chain, Piece, cycle_matrix, solve_chain
+from robust_control.bellman.chain import Chain, ChainSolver, Piece, cycle_matrix
 from robust_control.errors import ModelError
+from robust_control.models.tabular import TabularMDP
 from robust_control.models.values import read_rng, share
 from robust_control.radii.independence import require_samples
 from robust_control.runtime.memory import require_memory
@@ -74,6 +75,8 @@ def confidence_interval(
     laws = solution.scheme.laws if isinstance(solution, GridSolution) else None
     if laws is not None:
         require_samples(laws, solution.model.disturbances, "A confidence interval")
+    else:
+        _require_every_row(solution.model)
     size = float(np.median(Case(solution.model, laws).sizes("A confidence interval")))
 
     ambiguity, limits = solution.scheme.ambiguity, None
@@ -97,6 +100,17 @@ def confidence_interval(
     low, high = sorted((solution.objective - sign * most, solution.objective - sign * least))
     state_errors = _state_errors(solution, stages) if by_state else None
     return ConfidenceInterval(float(low), float(high), error, float(level), limits is not None, state_errors)
+
+
+def _require_every_row(mdp: TabularMDP) -> None:
+    mdp.require_exact_rewards("A confidence interval")
+    for layer in mdp.layers:
+        if (blind := layer.unobserved & (layer.support_sizes > 1)).any():
+            raise ModelError(
+                f"There are no counts for {mdp.labels.pair(blind.argmax())}, so no interval can "
+                "allow for its "
+                "law. Observe it, or rule it out with available=."
+            )
 
 
 def _tied_range(
@@ -133,9 +147,9 @@ def _visits(solution: Solution, stages: list[Any], workers: Workers) -> list[Flo
         moved = first
         for matrix in backward:
             moved = matrix @ moved
-        # This guess has the right total, which is the one thing that solve_chain leaves open.
+        # This guess has the right total, which is the one thing that the solver leaves open.
         residual = modulus * (moved - first) / (1 - modulus)
-        first = first / (1 - modulus) + solve_chain(
+        first = first / (1 - modulus) + ChainSolver().solve(
             chains, modulus, residual, 1e-8 * np.ptp(residual) * (1 - modulus)
         )
     visits = [first]

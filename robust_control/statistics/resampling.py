@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,6 +119,13 @@ def _deal(layer: Layer, masses: Array, totals: Array, draw: Callable[[Array, Arr
     return counts
 
 
+def _take(rng: np.random.Generator, own: Ints, rest: Ints, count: Ints) -> Ints:
+    """How many of `count` draws without replacement come from `own`. NumPy's exact law stops at 1e9."""
+    if max(own.max(initial=0), rest.max(initial=0)) < 10**9:
+        return rng.hypergeometric(own, rest, count)
+    return np.clip(rng.binomial(count, own / (own + rest)), count - rest, own)
+
+
 def _count_folds(mdp: TabularMDP, folds: int, rng: np.random.Generator) -> Iterator[tuple[Case, Case]]:
     """Where a row is too thin to appear on one side of a split, that side keeps the whole row."""
     whole = [layer.counts for layer in mdp.estimates]
@@ -129,7 +137,7 @@ def _count_folds(mdp: TabularMDP, folds: int, rng: np.random.Generator) -> Itera
                 layer,
                 pool,
                 np.bincount(layer.rows, pool, len(layer.sizes)) // (folds - k),
-                rng.hypergeometric,
+                partial(_take, rng),
             )
             pool -= held
             for side, part in zip(sides, (counts - held, held), strict=True):

@@ -116,7 +116,8 @@ def select_radius(
         raise ModelError("folds is empty. Give a count, or at least one (training, held-out) pair.")
     promised, scores, errors = np.transpose(results, (2, 1, 0))
     sign, kept = model.criterion.sign, np.isin(tried, candidates)
-    held = (sign * (scores - promised) <= errors).mean(axis=1)[kept]
+    side = -1 if options.get("optimistic") else 1
+    held = (side * sign * (scores - promised) <= errors).mean(axis=1)[kept]
     spread = (scores - scores[0]).std(axis=1, ddof=1) if len(results) > 1 else np.full(len(tried), np.nan)
     means = sign * scores[kept].mean(axis=1)
     good = held >= confidence if method == "bootstrap" else means <= means.min() + errors.max()

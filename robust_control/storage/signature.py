@@ -1,5 +1,6 @@
 """Telling whether a model is the one that was solved, by what it does and not by its source text."""
 
+import hashlib
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from robust_control.arrays import Array, Floats, product
 from robust_control.models.problem import Problem
 from robust_control.models.tabular import TabularMDP
+from robust_control.models.values import is_number
+from robust_control.solution import Solution
 from robust_control.stages.calls import Calls
 from robust_control.stages.grid import GridScheme
 
@@ -74,9 +77,7 @@ def grid_behaviour(scheme: GridScheme, probes: Floats) -> dict[str, Floats]:
             calls = Calls.of_points(states[allowed], actions[allowed], points[allowed], t)
         for name, function in (("dynamics", functions.dynamics), ("payoff", functions.payoff)):
             found.setdefault(name, []).append(function.answers(calls).ravel())
-    numeric = {
-        k: np.ravel(v) for k, v in problem.parameters.items() if isinstance(v, int | float | np.ndarray)
-    }
+    numeric = {k: np.ravel(v) for k, v in problem.parameters.items() if is_number(v) or hasattr(v, "ndim")}
     found["parameters"] = [np.zeros(1)] + [
         numeric[k] for k in sorted(numeric) if numeric[k].dtype.kind in "bif"
     ]
@@ -99,6 +100,19 @@ def tabular_behaviour(mdp: TabularMDP) -> dict[str, Floats]:
     found |= {"initial": [mdp.initial_weights], "terminal": [mdp.terminal_costs]}
     found["positions"] = [np.zeros(1) if mdp.positions is None else mdp.positions.ravel()]
     return {name: np.concatenate(parts).astype(np.float64) for name, parts in found.items()}
+
+
+def fingerprint(solution: Solution) -> str:
+    """Of a model and its data, to seven digits, so that another machine's rounding does not matter."""
+    scheme, digest = solution.scheme, hashlib.sha256()
+    if isinstance(scheme, GridScheme):
+        arrays = list(grid_behaviour(scheme, choose_probes(scheme)).values())
+        arrays += [array for law in scheme.laws.laws for array in (law.points, law.weights)]
+    else:
+        arrays = list(tabular_behaviour(solution.model).values())
+    for array in arrays:
+        digest.update(array.astype("<f4").tobytes())
+    return digest.hexdigest()[:16]
 
 
 def differs(found: Floats | None, saved: Floats) -> bool:

@@ -16,6 +16,7 @@ from robust_control.bellman.criteria import Values
 from robust_control.errors import ModelError
 from robust_control.models.laws import Law, Laws, Split
 from robust_control.models.tabular import TabularMDP
+from robust_control.models.values import is_number, plain
 from robust_control.policies import TablePolicy, read_grid_policy
 from robust_control.radii import Guarantee, Radii
 from robust_control.solution import GridSolution, Solution, TabularSolution
@@ -147,7 +148,20 @@ def _describe_ball(given: Any) -> dict[str, Any] | None:
     settings = (
         {name: value for name, value in ball.settings().items() if value is not None} if built_in else None
     )
-    return {"name": type(ball).__name__, "settings": settings, "norm": None if ball is given else norm}
+    return {
+        "name": type(ball).__name__,
+        "settings": settings,
+        "own": None if built_in else _attributes(ball),
+        "norm": None if ball is given else norm,
+    }
+
+
+def _attributes(ball: Ball) -> dict[str, str]:
+    """The plain settings of a user's own ball."""
+    own = {name: value for name, value in vars(ball).items() if name not in ("radius", "confidence", "bound")}
+    return {
+        name: repr(plain(value)) for name, value in own.items() if is_number(value) or isinstance(value, str)
+    }
 
 
 def _rebuild_ball(saved: dict[str, Any] | None, radius: Array, own: Any) -> Any:
@@ -157,9 +171,9 @@ def _rebuild_ball(saved: dict[str, Any] | None, radius: Array, own: Any) -> Any:
     ball: Ball | None = split_ambiguity(own)[0]
     if saved["settings"] is not None:
         ball = _BALLS[saved["name"]](**saved["settings"])
-    elif ball is None or type(ball).__name__ != saved["name"]:
+    elif ball is None or type(ball).__name__ != saved["name"] or _attributes(ball) != saved["own"]:
         raise ModelError(
-            f"The solution used your own ball, {saved['name']}. Pass an instance of it as ball=."
+            f"The solution used your own ball, {saved['name']} with {saved['own']}. Pass that as ball=."
         )
     if ball.confidence is None:
         ball = ball.with_radius(None if saved["norm"] is not None and radius.ndim else radius)

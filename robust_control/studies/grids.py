@@ -25,7 +25,7 @@ _MOST_COMPARED = 200_000
 def _measure(
     problem: Problem, ball: AnyBall, grids: list[Any], states: Any, options: dict[str, Any], task: Task
 ) -> Floats:
-    solution = solve(problem, ball, grid=grids[task[0]], **options)
+    solution = solve(problem, ball, grid=grids[task[1]], **options)
     return np.append([solution.objective, solution.error_bound], solution.value(**states))
 
 
@@ -75,7 +75,7 @@ def refinement(
     folder = Checkpoint(checkpoint)
     folder.claim(settings)
     work = partial(_measure, problem, ball, grids, states, options | {"data": read_laws(data, problem)})
-    results = run_tasks(work, [(k,) for k in range(len(grids))], n_jobs, folder, progress)
+    results = run_tasks(work, [(0, k) for k in range(len(grids))], n_jobs, folder, progress)
     order, limit = _extrapolate(spacing, results[:, 0], results[:, 1].max())
     return labelled(problem, {"grid": np.arange(len(grids))}, settings).assign(
         objective=("grid", results[:, 0]),

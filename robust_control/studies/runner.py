@@ -20,9 +20,11 @@ from robust_control.models.spaces import decode_columns
 from robust_control.models.values import read_rng, whole_number
 from robust_control.runtime.memory import require_memory
 from robust_control.runtime.progress import Progress
+from robust_control.solution import Solution
 from robust_control.solving import Model, solve
 from robust_control.stages.snapshot import freeze_problem
 from robust_control.statistics.resampling import Case
+from robust_control.storage.signature import fingerprint
 from robust_control.studies.checkpoint import Checkpoint, Task
 
 
@@ -35,15 +37,13 @@ def run_tasks(
 ) -> Floats:
     """Every task's result, in order, from the checkpoint or computed."""
     results = {task: result for task in tasks if (result := checkpoint.get(task)) is not None}
-    # No description captures a model's functions, so repeat one finished task of each kind and compare.
-    for task in {task[0]: task for task in results}.values():
+    # No description captures the functions that make balls, so repeat one finished task of each kind.
+    for task in {task[0]: task for task in reversed(results)}.values():
         again = work(task)
         if again.shape != results[task].shape or not np.allclose(
             again, results[task], 1e-7, 0, equal_nan=True
         ):
-            raise checkpoint.mismatch(
-                "a finished trial now gives other numbers, so the model, truth or a ball changed"
-            )
+            raise checkpoint.mismatch("a finished trial now gives other numbers, so a ball changed")
     with Progress(progress, len(tasks), "trial") as bar:
         bar.advance(len(results))
         jobs = [delayed(_tagged)(work, task) for task in tasks if task not in results]
@@ -144,6 +144,8 @@ class Study:
             raise ModelError(
                 "A Problem needs truth=: the law to draw from, such as a frozen SciPy distribution."
             )
+        if "data" in options:
+            raise ModelError("A study draws its own data. Give the law to draw from as truth=.")
         self.truth = Case.read(freeze_problem(model) if isinstance(model, Problem) else model, truth)
         self.balls, self.trials = _label_balls(balls), whole_number(trials, "trials", least=1)
         self.sizes = [whole_number(size, "Each of sizes", least=1) for size in np.ravel(sizes).tolist()]
@@ -162,7 +164,14 @@ class Study:
         return solve(self.truth.model, ball, data=self.truth.laws, **self.options)
 
     def run(
-        self, kind: str, measure: Measure, rng: Any, n_jobs: int | None, folder: Any, **settings: Any
+        self,
+        kind: str,
+        true: Solution,
+        measure: Measure,
+        rng: Any,
+        n_jobs: int | None,
+        folder: Any,
+        **settings: Any,
     ) -> tuple[Floats, xarray.Dataset]:
         """The measurements over `(ball, size, trial, ...)`, and an empty Dataset with their labels."""
         checkpoint = Checkpoint(folder)
@@ -181,7 +190,7 @@ class Study:
             "seed": seed,
             "options": describe_options(self.options),
         }
-        checkpoint.claim(settings)
+        checkpoint.claim(settings | ({} if folder is None else {"the model or truth": fingerprint(true)}))
         work = _Trial(self.truth, self.balls, measure, seed, self.options)
         results = run_tasks(
             work, list(product(self.sizes, range(self.trials))), n_jobs, checkpoint, self._progress

@@ -24,9 +24,9 @@ _HALVINGS = 12
 def _promise(truth: Case, sample: Case, ball: Any, options: dict[str, Any]) -> tuple[Any, list[float]]:
     """The solution, and its objective, true objective, largest radius, and whether it kept its promise."""
     solution = solve(sample.model, ball, data=sample.laws, **options)
-    options = options | {"start": solution}
+    options = options | {"start": solution, "optimistic": False}
     true = evaluate(truth.model, solution, data=truth.laws, **options)
-    excess = truth.model.criterion.sign * (true.objective - solution.objective)
+    excess = solution.criterion.sign * solution.scheme.ambiguity.side * (true.objective - solution.objective)
     kept = excess <= solution.error_bound + true.error_bound
     return solution, [solution.objective, true.objective, float(np.max(solution.radius)), kept]
 
@@ -69,7 +69,7 @@ def convergence(
     """
     study = Study(model, balls, truth, sizes, trials, options)
     true = study.solve_truth()
-    results, dataset = study.run("convergence", _measure_once, rng, n_jobs, checkpoint)
+    results, dataset = study.run("convergence", true, _measure_once, rng, n_jobs, checkpoint)
     return _with_promises(dataset, _DIMS, results, true, "radius")
 
 
@@ -136,7 +136,7 @@ def reliability(
         raise ModelError("A list in radii is empty. Give each at least one radius.")
     count, true = max(lengths), study.solve_truth()
     measure = partial(_measure_radii, ladders, count)
-    results, dataset = study.run("reliability", measure, rng, n_jobs, checkpoint, radii=ladders)
+    results, dataset = study.run("reliability", true, measure, rng, n_jobs, checkpoint, radii=ladders)
     shared = radii is not None and not isinstance(radii, Mapping)
     dataset = dataset.assign_coords(radius=next(iter(ladders.values())) if shared else np.arange(count))
     return _with_promises(
@@ -180,7 +180,7 @@ def normality(
             )
     targets = [study.solve_truth(ball) for ball in study.balls.values()]
     results, dataset = study.run(
-        "normality", partial(_measure_interval, level), rng, n_jobs, checkpoint, level=level
+        "normality", targets[0], partial(_measure_interval, level), rng, n_jobs, checkpoint, level=level
     )
     names = ("robust_value", "standard_error", "low", "high")
     dataset = dataset.assign({name: (_DIMS, results[..., k]) for k, name in enumerate(names)})
