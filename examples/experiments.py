@@ -70,17 +70,9 @@ def experiments(sizes):
         "normality-inventory",
         partial(rc.studies.normality, problem, fixed, truth=truth, grid=grid, sizes=sizes[:5]),
     )
-    problem, truth, *_ = CONTINUOUS["wind"]
-    yield (
-        "refinement-wind",
-        lambda trials, rng, **options: rc.studies.refinement(
-            problem,
-            rc.KL(0.05),
-            data=truth,
-            grids=[{"charge": n, "commitment": 801} for n in (3, 5, 9, 17, 33)],
-            **options,
-        ),
-    )
+    grids = [{"deviation": nodes} for nodes in (21, 41, 81, 161, 321)]
+    refinement = partial(rc.studies.refinement, rc.problems.battery_arbitrage(), rc.KL(0.01), grids=grids)
+    yield "refinement-battery", lambda trials, rng, **options: refinement(data=stats.norm(0, 5), **options)
 
 
 def main():

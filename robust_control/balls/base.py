@@ -172,7 +172,7 @@ class Ball:
             out.value[row] = q @ z
             if scales is not None:
                 # A chord of a concave function bounds it like a tangent, outside the chord's own short span.
-                step = 1e-6 * scales[row]
+                step = 1e-6 * (scales[row] or 1.0)
                 out.slope[row] = max((self._checked_law(z, p, points, radius + step) - q) @ z, 0) / step
                 out.magnitude[row] += 1e5 * np.ptp(z) + 1e4 * out.magnitude[row]
 

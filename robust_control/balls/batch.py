@@ -46,7 +46,7 @@ class Worst(NamedTuple):
     """For each row of a batch."""
 
     value: Floats
-    slope: Floats  # of the value in the radius
+    slope: Floats  # of the value in the radius, where that is positive
     magnitude: Floats  # the value's rounding error is a few units in the last place of this
     q: Floats  # laid out like z
 

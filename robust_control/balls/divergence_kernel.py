@@ -180,7 +180,6 @@ def _solve_row(
 
     share, total, slope, loss_rate, settled = 1.0, 1.0, 0.0, 0.0, True
     if radius == 0 or span == 0:
-        slope = np.inf if span > 0 else 0.0
         for k in range(n):
             w[k] = 1.0
     elif unobserved >= 0:

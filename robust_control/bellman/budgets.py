@@ -22,12 +22,11 @@ def _try(
     order = stage.ambiguity.ball.order
     outcomes = stage.outcomes(rows, future)
     radii = outcomes.radii * (parts if order == 1 else parts ** (1 / order))
-    worst = stage.worst(outcomes.batch, radii, outcomes.radii + (outcomes.radii == 0))
+    worst = stage.worst(outcomes.batch, radii, outcomes.radii)
     require_finite(stage, rows, worst.value, future)
     if atoms is not None:
         keep(atoms, outcomes, worst, places)
-    with np.errstate(invalid="ignore"):
-        worst.slope[:] = np.where(radii > 0, worst.slope * radii / (order * parts), 0.0)
+    worst.slope[:] *= outcomes.radii if order == 1 else radii / (order * np.maximum(parts, 1e-300))
     return worst, radii
 
 

@@ -12,7 +12,7 @@ from robust_control.runtime.workers import Workers
 from robust_control.stages.base import Links
 
 _DENSE_STATES = 64
-_THREADED_ENTRIES = 150_000
+_THREADED_ENTRIES = 600_000
 _KRYLOV_STEPS = 400
 _QUICKLY_FACTORED = 20_000  # states
 _MOST_FACTORED = 50_000_000  # entries

@@ -1,5 +1,6 @@
 """What a backup finds for a block of states."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -33,5 +34,5 @@ def keep(atoms: Atoms, outcomes: Outcomes, worst: Worst, places: Ints, wanted: B
 
 
 def require_finite(stage: Stage, rows: Ints, values: Floats, future: Floats) -> None:
-    if not np.isfinite(values).all():
-        stage.explain(int(rows[np.isfinite(values).argmin()]), future)
+    if not math.isfinite(values[first := np.isfinite(values).argmin()]):
+        stage.explain(int(rows[first]), future)

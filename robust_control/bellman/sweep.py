@@ -29,7 +29,7 @@ def plan_blocks(stage: Stage, threads: int) -> list[tuple[int, int]]:
     (count, slots), outcomes = stage.available.shape, int(stage.widths.sum())
     mixed = stage.ambiguity.norm < np.inf or (stage.fixed is not None and len(stage.fixed.rows) > count)
     effort = outcomes * (stage.ambiguity.ball.effort(stage.geometry) + slots * stage.outcome_effort)
-    spread = min(slots, 4) if mixed else 1
+    spread = min(slots, 2) if mixed else 1
     blocks = max(
         outcomes * spread / _BLOCK_OUTCOMES, count * slots * spread / _BLOCK_ROWS, effort / _LONGEST_BLOCK
     )

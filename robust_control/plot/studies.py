@@ -55,6 +55,9 @@ def convergence(study: Any, *, ax: Any = None) -> Any:
         optimum = panel.axhline(study["true_value"].values.flat[0], **_REFERENCE)
         _log_x(panel, sizes, "sample size")
         panel.set_title("" if together else text(label))
+        if ax is None and k:
+            panel.sharey(axes[0])
+            panel.autoscale()
     axes[0].set_ylabel(f"expected {study.attrs['payoff']}")
     legend(axes[0], lines | {"true optimum": optimum})
     return axes[0] if together or len(balls) == 1 else axes

@@ -69,12 +69,9 @@ def outcomes(
                 z[at + rank[successors[first + k]]] += side * entry_costs[first + k]
         else:
             for k in range(count):
-                state = successors[first + k]
-                z[at + k], weights[at + k], targets[at + k] = (
-                    side * (cost + future[state]),
-                    probabilities[first + k],
-                    state,
-                )
+                weights[at + k], targets[at + k] = probabilities[first + k], successors[first + k]
+            for k in range(count):
+                z[at + k] = side * (cost + future[successors[first + k]])
             for k in range(count if len(entry_costs) else index(0)):
                 z[at + k] += side * entry_costs[first + k]
             if width > count:
