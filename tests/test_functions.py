@@ -1,5 +1,6 @@
 """However a function is written, it means what plain Python calls give."""
 
+import collections
 import functools
 import math
 import sys
@@ -252,3 +253,88 @@ def test_dynamics_may_return_a_dict():
     assert named.objective == pytest.approx(solve(shop()).objective)
     assert "point by point" not in repr(named)
     assert "cost ran point by point" in repr(solve(shop(cost=STYLES["pandas"][0])))
+
+
+class Marker:
+    weight = 3.0
+
+    @staticmethod
+    def penalty():
+        return PENALTY
+
+    @property
+    def live(self):
+        return PENALTY
+
+
+@np.errstate(all="ignore")
+def quiet(value):
+    return value
+
+
+def guarded(x):
+    try:
+        return min(10 / abs(x - 33), 3)
+    except ZeroDivisionError:
+        return 0.0
+
+
+MARKER, Pair = Marker(), collections.namedtuple("Pair", ["y", "x"])
+KEYED, GROUP, shortage.rate = {MARKER: 5.0, shortage: 2.0}, {MARKER}, 7.0
+SETTINGS = types.ModuleType("settings")
+SETTINGS.price_33 = 9.0
+
+
+def over_states(cost):
+    return rc.Problem(
+        states=rc.Integers(0, 200),
+        actions=rc.Integers(0, 100),
+        disturbances=rc.Interval(0, 5),
+        dynamics=lambda x: x,
+        cost=cost,
+        horizon=1,
+    )
+
+
+@pytest.mark.parametrize(
+    "cost",
+    [
+        lambda x, xi: KEYED.get(MARKER, 1) * KEYED.get(shortage, 1) * (MARKER in GROUP) * xi,
+        lambda x, xi: getattr(SETTINGS, f"price_{x}", 1.0) * shortage.rate * quiet(xi),
+        lambda x, xi: Marker().weight * Marker.penalty() * isinstance(MARKER, Marker) * globals()["PENALTY"],
+        lambda x, xi: special.ndtr(xi) + 100 * ((x == 33) + (x > 20)),
+        lambda x, xi: 100 * 2 ** (-1 if x == 33 else 1) + (x**10 if x == 177 else 0) / 1e20,
+        lambda x, xi: guarded(x),
+        lambda x, xi: np.where(x != 33, xi / (x - 33), 0),
+    ],
+)
+def test_unusual_functions_mean_what_python_says(cost):
+    with np.errstate(all="ignore"):
+        expected = [np.mean([cost(x, xi) for xi in np.array([1.0, 2, 3])]) for x in range(201)]
+    assert rc.solve(over_states(cost), data=[1, 2, 3]).value(np.arange(201)) == pytest.approx(expected)
+
+
+def test_a_rare_division_by_zero_is_an_error():
+    with pytest.raises(rc.ModelError, match="ZeroDivisionError.*x=33, a=71"):
+        rc.solve(over_states(lambda x, a: min(10 / (abs(x - 33) + abs(a - 71)), 5)), data=[1, 2, 3])
+
+
+def test_drift_beyond_the_snapshot_is_noticed(monkeypatch):
+    solution = solve(shop(cost=lambda order: math.fsum([order, MARKER.live])))
+    monkeypatch.setattr(sys.modules[__name__], "PENALTY", 80.0)
+    with pytest.raises(rc.ModelError, match="now gives different results"):
+        solution.policy(1.234)
+
+
+@pytest.mark.parametrize("named", [lambda x, y: Pair(y=y, x=x), lambda x, y: pd.Series({"y": y, "x": x})])
+def test_named_states_are_matched_by_name(named):
+    digit, nothing = rc.Integers(0, 9), rc.Finite([0])
+    problem = rc.Problem(
+        states={"x": digit, "y": digit},
+        actions=nothing,
+        disturbances=nothing,
+        dynamics=named,
+        cost=lambda x: x,
+        horizon=2,
+    )
+    assert rc.solve(problem, data=[0]).value(pd.Series({"y": 9, "x": 1})) == 2

@@ -360,3 +360,9 @@ def test_repr_and_progress(capsys):
     assert all(part in repr(solution) for part in ("objective", "radius 0.1", "41 stock", "60 samples"))
     assert solution.to_xarray()["order"].dims == ("t", "stock")
     assert solution.value(5, t=3) == 0
+
+
+def test_order_one_keeps_its_premium_in_a_narrow_box():
+    problem = one_stage(lambda u, v: u + v, u=rc.Interval(0, 1000), v=rc.Interval(0, 1))
+    solution = rc.solve(problem, rc.Wasserstein(0.01), data=[[400, 0.313], [505, 0.44]])
+    assert solution.objective - 905.753 / 2 == pytest.approx(0.01 * np.sqrt(2))

@@ -54,6 +54,7 @@ def test_forms_of_one_variable(data):
         [[1, 2], [3, 6]],
         {"price": [2, 6], "net_load": [1, 3]},
         pd.DataFrame([[1, 2], [3, 6]]),
+        [pd.Series({"price": 2, "net_load": 1}), {"net_load": 3, "price": 6}],
         read("PRICE , Net Load,note\n2,1,a\n\n6,3,b\n"),
         xarray.Dataset({"price": ("n", [2, 6]), "net_load": ("n", [1, 3])}),
         xarray.DataArray([[2, 6], [1, 3]], {"variable": ["price", "net_load"]}, ("variable", "n")),
@@ -244,3 +245,18 @@ def test_series_in_different_orders_are_refused():
     assert rc.solve(PLANE, data={"net_load": series[1:], "price": series[:-1]}).objective == pytest.approx(
         21.5
     )
+
+
+def test_known_laws_keep_their_tails():
+    wide = rc.Interval(0, 30)
+    shortage = one_stage(lambda u: max(u - 4, 0), u=wide, v=wide)
+    assert rc.solve(shortage, data=[stats.expon(), stats.expon()]).objective == pytest.approx(
+        np.exp(-4), rel=0.05
+    )
+    square = one_stage(lambda u: (u - 15) ** 2, u=wide, v=wide, w=wide)
+    assert rc.solve(square, data=[stats.norm(15, 1)] * 3).objective == pytest.approx(1, rel=1e-5)
+    assert rc.solve(
+        one_stage(lambda u: u, u=wide), rc.KL(2), data=stats.norm(15, 1)
+    ).objective == pytest.approx(17, abs=1e-3)
+    counts = one_stage(lambda u: u, u=rc.Integers(0, 10), v=rc.Integers(0, 10))
+    assert rc.solve(counts, data=stats.multinomial(10, [0.3, 0.7])).objective == pytest.approx(3)

@@ -378,7 +378,7 @@ def maximise(
         for k in range(len(influence)):
             influence[k] = max(raw[k] - top, quantile)
 
-        if search != STILL and radius > 0 and gain < 0:
+        if search != STILL and radius > 1 / DEAREST and gain < 0:
             z, x, reach = floats[6, :count], floats[7, :count], radius + slack * windowed
             for k in range(count):
                 z[k] = raw[k] - top

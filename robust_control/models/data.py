@@ -11,11 +11,22 @@ from robust_control.errors import ModelError
 from robust_control.models.values import as_array, probabilities, read_only, whole_number
 
 
+def is_record(value: Any) -> bool:
+    """A dict or Series with one value for each name."""
+    return (
+        hasattr(value, "keys")
+        and getattr(value, "ndim", 1) == 1
+        and all(isinstance(k, str) for k in dict(value))
+    )
+
+
 def named_columns(data: Any) -> dict[Any, Any] | None:
     """The columns of a dict, DataFrame, Dataset or record array. None for data without column names."""
     if isinstance(data, Mapping):
         require_aligned(data.values(), "The dict")
         return dict(data)
+    if isinstance(data, list | tuple) and data and all(map(is_record, data)):
+        return {name: [row.get(name) for row in data] for name in dict(data[0])}
     if hasattr(data, "columns"):
         if list(data.columns) == list(range(len(data.columns))):
             return None
@@ -71,6 +82,7 @@ class Empirical:
     """
 
     def __init__(self, points: Any, weights: Any = None) -> None:
+        require_aligned([points, weights], "Empirical")
         self.names: tuple[Any, ...] | None = None
         if (columns := named_columns(points)) is not None:
             arrays = [np.atleast_1d(as_array(column, str(name))) for name, column in columns.items()]

@@ -11,7 +11,7 @@ from robust_control.arrays import Floats, Ints, product
 from robust_control.errors import ModelError, suggest
 from robust_control.models.data import Conditional, Empirical, PerStage
 from robust_control.models.known_laws import Joint, Marginal, is_distribution
-from robust_control.models.merging import merge
+from robust_control.models.merging import MOST_POINTS, merge
 from robust_control.models.points import WIDEN, read_points, split_columns
 from robust_control.models.spaces import Integers, Space, Spaces
 from robust_control.models.values import plain
@@ -56,10 +56,10 @@ def read_law(data: Any, spaces: Spaces, what: str = "data") -> Law:
         raise ModelError(f"{what} must be one law, not {data}. To split by stage and state, use Conditional.")
     if is_distribution(data) and not (len(spaces) == 1 and hasattr(data, "support")):
         joint = Joint(data, spaces)
-        return Law(*merge(joint.representatives, None, spaces)[:2], sources=(joint,))
+        return Law(*merge(*joint.discretised(), spaces)[:2], sources=(joint,))
     if distributions := _independent_distributions(data, spaces, what):
         marginals = tuple(map(Marginal, distributions, spaces, spaces.values()))
-        groups = max(4, round(_KNOWN_LAW_POINTS ** (1 / len(spaces))))
+        groups = min(_KNOWN_LAW_POINTS, max(4, int(MOST_POINTS ** (1 / len(spaces)))))
         values, masses = zip(*(marginal.discretised(groups) for marginal in marginals), strict=True)
         points, weights, _ = merge(product(list(values)), product(list(masses)).prod(axis=1), spaces)
         return Law(points, weights, sources=marginals)

@@ -22,6 +22,10 @@ def split_columns(data: Any, spaces: Spaces, what: str) -> list[Any]:
         data = data.points if data.names is None else dict(zip(data.names, table.T, strict=True))
     columns = named_columns(data)
     if columns is not None:
+        if not hasattr(data, "columns") and not all(isinstance(name, str) for name in columns):
+            raise ModelError(
+                f"{what} is a dict, so its keys must be names. For a law, use rc.Empirical(points, weights)."
+            )
         if len(columns) == len(spaces) == 1:
             return list(columns.values())
         return [columns[find_column(name, columns, what)] for name in spaces]
@@ -59,10 +63,12 @@ def read_query(spaces: Spaces, by_position: Sequence[Any], by_name: Mapping[str,
     """States given by position or name as codes, broadcast together, with the variables on a last axis."""
     names = list(spaces)
     if len(by_position) == 1 and not by_name:
-        if (columns := named_columns(by_position[0])) is not None:
+        only = by_position[0]
+        a_row = hasattr(only, "iloc") and only.ndim == 1 and any(name in only.index for name in names)
+        if (columns := dict(only) if a_row else named_columns(only)) is not None:
             by_position, by_name = (), columns
-        elif len(names) > 1 and np.shape(by_position[0])[-1:] == (len(names),):
-            by_position = list(np.moveaxis(as_array(by_position[0], "The state"), -1, 0))
+        elif len(names) > 1 and as_array(only, "The state").shape[-1:] == (len(names),):
+            by_position = list(np.moveaxis(as_array(only, "The state"), -1, 0))
     for name in by_name:
         if name not in spaces:
             if name == "t":

@@ -15,11 +15,11 @@ from robust_control.errors import ModelError
 from robust_control.models.problem import Function, Problem
 from robust_control.models.spaces import Space, describe
 from robust_control.models.values import is_number, plain
-from robust_control.stages.calls import PROBES, SPREAD, Calls, expand
-from robust_control.stages.compiling import Argument, compile_loop
-from robust_control.stages.snapshot import instructions
+from robust_control.stages.calls import PROBES, Calls, expand
+from robust_control.stages.compiling import Argument, compile_loop, is_array_style
 
 WORTH_SPEEDING = 50_000  # calls
+_WITNESSES = 8
 _ARRAY_BLOCK = 2**15
 _ADVICE = (
     (IndexError, "Make the array cover every index, or shorten the horizon."),
@@ -66,9 +66,8 @@ class UserFunction:
         ).reshape(-1, 2)
         self.sources = {argument.source for argument in self._arguments}
         self._shown = [source for source, spaces in self._spaces.items() if set(spaces) <= set(variables)]
-        # `~` means "not" only on NumPy's booleans.
-        code = getattr(function, "__code__", None)
-        self._numpy_scalars = code is not None and ("UNARY_INVERT", None) in instructions(code)
+        self._numpy_scalars = is_array_style(function)
+        self._witness: tuple[Calls, Floats] | None = None
         self._keys: Sequence[Any] | None = None  # of each result, in what the function returns
         self.way = "plain"
         self._run: Callable[[Calls, Floats], None] = self._plainly
@@ -85,16 +84,19 @@ class UserFunction:
 
     def prepare(self, calls: Calls, work: float, recheck: bool = True) -> None:
         """Choose the fastest way that agrees with plain calls on a sample of `calls`."""
+        if not recheck and self._witness is not None and self.way != "compiled":
+            self._require_unchanged(*self._witness)
         settled = not self._untried or work < WORTH_SPEEDING if self.way == "plain" else not recheck
-        if settled or not len(calls.rows):
+        if not len(calls.rows) or (settled and self._witness is not None):
             return
-        probe = calls.probe()
-        expected = self._answers(self._plainly, probe)
-        if self.way == "plain" and not np.array_equal(expected, self._answers(self._plainly, probe), True):
-            raise ModelError(
-                f"{self.role} gives different results for the same arguments. Make it deterministic, and "
-                "declare what is random as a disturbance."
-            )
+        probe = calls.probe(thorough=self.way == "plain" and not settled)
+        expected = self.answers(probe)
+        if self._witness is None:
+            step = -(-len(probe.rows) // _WITNESSES)
+            self._witness = probe.entries(np.arange(0, len(probe.rows), step)).detached(), expected[:, ::step]
+            self._require_unchanged(*self._witness)
+        if settled:
+            return
         if self.way != "plain" and self._agrees(self._run, probe, expected):
             return
         self.way, self._run = "plain", self._plainly
@@ -103,6 +105,15 @@ class UserFunction:
             run = self._compiled() if way == "compiled" else self._on_arrays
             if run is not None and self._agrees(run, probe, expected):
                 self.way, self._run = way, run
+
+    def _require_unchanged(self, calls: Calls, expected: Floats) -> None:
+        """A snapshot cannot reach everything, so a function that has drifted must at least be noticed."""
+        if not _close(self.answers(calls), expected):
+            raise ModelError(
+                f"{self.role} now gives different results for the same arguments. Make it "
+                "deterministic: declare "
+                "what is random as a disturbance, and pass what changes through parameters=."
+            )
 
     def __call__(self, calls: Calls, out: Floats) -> None:
         """Fill `out[result, call]`."""
@@ -207,7 +218,7 @@ class UserFunction:
                     )
         # A reduction such as np.max([a, b]) mixes the entries of a block without any error.
         if out.shape[1] > PROBES:
-            places = (SPREAD[0, :3] * out.shape[1]).astype(np.int64)
+            places = np.array([3, 10, 15]) * out.shape[1] // 17
             if not _close(out[:, places], self.answers(calls.entries(places))):
                 raise ArithmeticError
 
@@ -238,7 +249,7 @@ class UserFunction:
         """Plain results as `(calls, count)`."""
         labelled = any(space is not None and space.kind is object for space in self._result_spaces())
         try:
-            array = np.array(results)
+            array = np.array(results if self._fields(results[0]) is None else [])
         except ValueError:
             array = np.empty(0, dtype=object)
         if array.dtype.kind in "biuf" and array.size == len(results) * self.count and not labelled:
@@ -246,9 +257,16 @@ class UserFunction:
             return array.reshape(len(results), self.count).astype(np.float64)
         return np.array([self._code(result, calls, index) for index, result in enumerate(results)])
 
+    def _fields(self, result: Any) -> list[Any] | None:
+        """The names of a dict's, Series's or named tuple's parts, if they are those of the results."""
+        fields = list(result.keys() if hasattr(result, "keys") else getattr(result, "_fields", ()))
+        return fields if self._results and set(fields) == set(self._results) else None
+
     def _code(self, result: Any, calls: Calls, index: int) -> list[float]:
-        if isinstance(result, dict) and self._results and set(result) == set(self._results):
-            self._keys = list(self._results)
+        if (fields := self._fields(result)) is not None:
+            self._keys = [
+                fields.index(name) if isinstance(result, tuple) else name for name in self._results or ()
+            ]
         else:
             self._keys = range(len(result)) if isinstance(result, tuple | list) or np.ndim(result) else None
         values = [plain(result)] if self._keys is None else [plain(result[key]) for key in self._keys]

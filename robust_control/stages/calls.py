@@ -8,7 +8,8 @@ from robust_control.arrays import Floats, Ints, offsets
 from robust_control.runtime.jit import kernel
 
 PROBES = 48
-SPREAD = np.random.default_rng(0).random((2, PROBES))
+_MOST_PROBES = 1024
+_STRIDES = 104_729, 1_299_709  # primes
 _NOTHING = np.empty((0, 0))
 
 
@@ -49,14 +50,27 @@ class Calls(NamedTuple):
         start = self.start[which] + places - bounds[which]
         return self._replace(rows=self.rows[which], start=start, size=np.ones_like(start))
 
-    def probe(self) -> "Calls":
-        """A few of the calls, spread out, with the corners."""
-        which = (SPREAD[0] * len(self.rows)).astype(np.int64)
-        state = self.rows[[0, -1]] // self.slots
-        inner = np.searchsorted(self.rows, [(state[0] + 1) * self.slots, state[1] * self.slots])
-        which[:8] = np.repeat([0, inner[0] - 1, inner[1], len(self.rows) - 1], 2)
-        point = (SPREAD[1] * self.size[which]).astype(np.int64)
-        point[:8:2], point[1:8:2] = 0, self.size[which[1:8:2]] - 1
+    def detached(self) -> "Calls":
+        """Single calls, copied out of the large arrays that they index."""
+        actions = self.actions[self.rows] if len(self.actions) else np.empty((len(self.rows), 0))
+        points = self.points[:, self.start].T if len(self.points) else np.empty((len(self.rows), 0))
+        return Calls.of_points(self.states[self.rows // self.slots], actions, points, self.t)
+
+    def probe(self, thorough: bool = False) -> "Calls":
+        """Single calls, spread out, with the corners. `thorough` meets every state and point."""
+        states = self.rows[-1] // self.slots - self.rows[0] // self.slots + 1
+        count = PROBES
+        if thorough:
+            count = int(np.clip(max(states, self.slots, self.size.max()) + 8, PROBES, _MOST_PROBES))
+        # Even steps through the states, and prime strides through their rows and points.
+        turn = np.arange(-8, count - 8).clip(min=0)
+        state = self.rows[0] // self.slots + turn * states // (count - 8)
+        state[4:8] = self.rows[-1] // self.slots
+        first, last = self.rows.searchsorted([state * self.slots, (state + 1) * self.slots])
+        which = np.minimum(first + turn * _STRIDES[0] % np.maximum(last - first, 1), len(self.rows) - 1)
+        which[[2, 3, 6, 7]] = last[[2, 3, 6, 7]] - 1
+        point = turn * _STRIDES[1] % self.size[which]
+        point[1:8:2] = self.size[which[1:8:2]] - 1
         return self._replace(rows=self.rows[which], start=self.start[which] + point, size=np.ones_like(point))
 
 

@@ -15,14 +15,33 @@ import numba
 import numpy as np
 
 from robust_control.models.values import is_number
-from robust_control.stages.snapshot import closure_values, global_names, is_plain_object, is_users, rebuild
+from robust_control.stages.snapshot import (
+    closure_values,
+    global_names,
+    is_plain_object,
+    is_users,
+    mentions,
+    rebuild,
+)
 
 _MOST_KEPT = 256
 _compiled: dict[Hashable, Any] = {}
 _lock = threading.Lock()
-_inline = numba.njit(
-    boundscheck=True, error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
+
+
+def is_array_style(function: Any) -> bool:
+    """Such code expects NumPy's rules: `~` is "not", and a branch that is not chosen may divide by zero."""
+    return mentions(function, "UNARY_INVERT", "where", "select", "errstate")
+
+
+def _inline(function: Any) -> Any:
+    # Numba's handlers miss errors that it does not raise, and .flat is never checked against its bounds.
+    if mentions(function, "PUSH_EXC_INFO", "flat"):
+        raise NotCompilableError("it could behave differently")
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(
+        function, boundscheck=True, error_model="numpy" if is_array_style(function) else "python", **options
+    )
 
 
 class Argument(NamedTuple):
@@ -121,7 +140,7 @@ def _fingerprint(value: Any, seen: dict[int, int]) -> Any:
     parts: Any
     if isinstance(value, FunctionType) and is_users(value):
         scope = {name: value.__globals__[name] for name in global_names(value)}
-        parts = [scope, closure_values(value), value.__defaults__, value.__kwdefaults__]
+        parts = [scope, closure_values(value), value.__defaults__, value.__kwdefaults__, vars(value)]
         seen[id(value)] = len(seen)
         return value.__code__, _fingerprint(parts, seen)
     if isinstance(value, MethodType):

@@ -50,7 +50,7 @@ class GridStage(Stage):
             self.fixed = Mix.pure(np.arange(len(choices.states)))
         sweeps = 1 if routine else scheme.criterion.horizon or _TYPICAL_SWEEPS
         work = sweeps * self._slots * int(self.widths.sum())
-        sample = self._calls(scheme.sample_rows(choices))
+        sample = self._calls(scheme.sample_rows(choices, not routine))
         for function in (self._dynamics, self._payoff):
             function.prepare(sample, work, not routine)
         self.outcome_effort = self._dynamics.effort + self._payoff.effort + 2 ** (len(self._grid.axes) - 1)
@@ -208,11 +208,11 @@ class GridScheme(Scheme):
         self._choices: Choices | None = None
         self._sampled: tuple[Choices, Ints] | None = None
 
-    def sample_rows(self, choices: Choices) -> Ints:
+    def sample_rows(self, choices: Choices, thorough: bool) -> Ints:
         """Available rows, spread out, on which to check the functions."""
         sampled = self._sampled
         if sampled is None or sampled[0] is not choices:
-            sampled = self._sampled = choices, np.unique(choices.calls(0).probe().rows)
+            sampled = self._sampled = choices, np.unique(choices.calls(0).probe(thorough).rows)
         return sampled[1]
 
     def support_at(self, states: Floats, t: int) -> tuple[Support, Ints]:

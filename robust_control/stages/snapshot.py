@@ -11,6 +11,8 @@ from dataclasses import replace
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from robust_control.models.problem import Problem
 
 _LIBRARY_FOLDERS = (
@@ -45,6 +47,12 @@ def global_names(function: Any) -> list[str]:
     return sorted(names & function.__globals__.keys())
 
 
+def mentions(function: Any, *words: str) -> bool:
+    """Whether a function's own code uses any of these names or operations."""
+    code = getattr(function, "__code__", None)
+    return code is not None and any(op in words or name in words for op, name in instructions(code))
+
+
 def closure_values(function: Any) -> dict[int, Any]:
     values = {}
     for place, cell in enumerate(function.__closure__ or ()):
@@ -55,11 +63,12 @@ def closure_values(function: Any) -> dict[int, Any]:
 
 def rebuild(function: Any, convert: Any, done: dict[Any, Any], wrap: Any = lambda clone: clone) -> Any:
     """A copy of a function in which everything that it reads has gone through `convert`."""
-    scope = {"__builtins__": function.__builtins__, "__name__": function.__module__}
+    scope = dict(function.__globals__) if mentions(function, "globals", "eval", "exec") else {}
+    scope |= {"__builtins__": function.__builtins__, "__name__": function.__module__}
     scope["__package__"] = function.__globals__.get("__package__")
     cells = tuple(CellType() for _ in function.__closure__ or ())
     clone = FunctionType(function.__code__, scope, function.__name__, None, cells)
-    clone.__dict__.update({k: v for k, v in vars(function).items() if k in ("__wrapped__", "__signature__")})
+    clone.__dict__.update(vars(function))
     clone.__defaults__ = function.__defaults__ and tuple(map(convert, function.__defaults__))
     clone.__kwdefaults__ = {name: convert(value) for name, value in (function.__kwdefaults__ or {}).items()}
     result = wrap(clone)
@@ -70,88 +79,112 @@ def rebuild(function: Any, convert: Any, done: dict[Any, Any], wrap: Any = lambd
     return result
 
 
+class StandIn(SimpleNamespace):
+    """Copies of those attributes of a module or class that the functions name. The rest is the original's."""
+
+    __slots__ = ("_original",)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name == "_original":
+            raise AttributeError(name)
+        return getattr(self._original, name)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._original(*arguments, **keywords)
+
+    def __instancecheck__(self, instance: Any) -> bool:
+        return isinstance(instance, self._original)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Another process may be unable to import the user's module.
+        kept = {"_original": self._original} if isinstance(getattr(self, "_original", None), type) else {}
+        return StandIn, (), (dict(vars(self)), kept)
+
+
 class Freezer:
-    """Copies values deeply, through functions, the user's modules and the user's objects."""
+    """Copies values deeply, through functions, containers, arrays, and the user's modules and objects."""
 
     def __init__(self) -> None:
         self._done: dict[int, tuple[Any, Any]] = {}
         self._attributes: set[str] = set()
-        self._modules: list[tuple[ModuleType, SimpleNamespace]] = []
+        self._stand_ins: list[tuple[dict[str, Any], StandIn]] = []
 
     def __call__(self, value: Any) -> Any:
         if value is None or isinstance(value, int | float | str):
             return value
         if id(value) not in self._done:
-            self._done[id(value)] = value, self._copy(value)
+            self._done[id(value)] = value, self._callable(value) if callable(value) else self._data(value)
         return self._done[id(value)][1]
 
     def finish(self) -> None:
-        """Of a module, copy just the attributes that some function names."""
         while wanted := [
-            (module, stand_in, name)
-            for module, stand_in in self._modules
-            for name in self._attributes & vars(module).keys() - vars(stand_in).keys()
+            (stand_in, name)
+            for members, stand_in in self._stand_ins
+            for name in self._attributes & members.keys() - vars(stand_in).keys()
         ]:
-            for module, stand_in, name in wanted:
-                setattr(stand_in, name, self(getattr(module, name)))
+            for stand_in, name in wanted:
+                setattr(stand_in, name, self(getattr(stand_in, name)))
 
-    def _copy(self, value: Any) -> Any:
-        if isinstance(value, ModuleType):
-            if not is_users(value):
-                return value
-            self._modules.append((value, SimpleNamespace()))
-            return self._modules[-1][1]
-        if hasattr(type(value), "py_func") or type(value).__name__ == "CPUDispatcher":
-            return self(value.py_func) if is_users(value.py_func) else value
-        if isinstance(value, functools._lru_cache_wrapper) and is_users(value):
-            return functools.lru_cache(**value.cache_parameters())(self._uncached(value))
-        if isinstance(value, FunctionType):
-            if not is_users(value):
-                return value
-            code = value.__code__
-            self._attributes |= {name for _, name in instructions(code) if name}
-            self._attributes |= {constant for constant in code.co_consts if isinstance(constant, str)}
+    def _stand_in(self, original: Any, members: dict[str, Any]) -> StandIn:
+        stand_in = StandIn()
+        stand_in._original = original
+        self._stand_ins.append((members, stand_in))
+        return stand_in
+
+    def _callable(self, value: Any) -> Any:
+        if isinstance(value, FunctionType) and is_users(value):
+            self._attributes |= {name for _, name in instructions(value.__code__) if name}
             return rebuild(value, self, self._done)
         if isinstance(value, MethodType):
-            return MethodType(self(value.__func__), self(value.__self__))
+            owner = value.__self__
+            return MethodType(self(value.__func__), owner if isinstance(owner, type) else self(owner))
         if isinstance(value, functools.partial):
             return functools.partial(self(value.func), *self(value.args), **self(value.keywords))
-        if type(value) in (list, dict):
-            return self._container(value)
-        if type(value) is tuple:
-            return tuple(map(self, value))
-        if isinstance(value, type):
-            members = _class_members(value) if type(value) is type and is_users(value) else {}
-            settings_only = members and not any(hasattr(m, "__get__") for m in members.values())
-            if settings_only and value.__bases__ == (object,) and "__init__" not in vars(value):
-                return SimpleNamespace(**{name: self(member) for name, member in members.items()})
-            return value
+        if isinstance(value, np.vectorize):
+            twin = copy.copy(value)
+            vars(twin).update(pyfunc=self(value.pyfunc), _ufunc={})
+            return twin
+        if type(value).__name__ == "CPUDispatcher" and is_users(value.py_func):
+            return self(value.py_func)
+        if isinstance(value, functools._lru_cache_wrapper) and is_users(value):
+            self._done[id(value)] = value, value
+            return functools.lru_cache(**value.cache_parameters())(self(value.__wrapped__))
+        if type(value) is type and all(map(is_users, value.__mro__[:-1])) and value is not object:
+            return self._stand_in(value, _class_members(value))
+        return self._instance(value) if is_plain_object(value) else value
+
+    def _data(self, value: Any) -> Any:
+        if isinstance(value, ModuleType):
+            return self._stand_in(value, vars(value)) if is_users(value) else value
+        if isinstance(value, list | dict):
+            twin: Any = copy.copy(value)
+            self._done[id(value)] = value, twin
+            twin.clear()
+            if isinstance(value, list):
+                twin.extend(map(self, value))
+            else:
+                for key, item in value.items():
+                    twin[self(key)] = self(item)
+            return twin
+        if type(value) in (tuple, set, frozenset):
+            return type(value)(map(self, value))
+        if isinstance(value, tuple) and hasattr(value, "_fields"):
+            return type(value)(*map(self, value))
         if is_plain_object(value):
             return self._instance(value)
-        try:
-            return copy.deepcopy(value)
-        except Exception:  # a lock or an open file has no copy
-            return value
-
-    def _uncached(self, cached: Any) -> Any:
-        self._done[id(cached)] = cached, cached
-        return self(cached.__wrapped__)
-
-    def _container(self, value: Any) -> Any:
-        twin = copy.copy(value)
-        self._done[id(value)] = value, twin
-        for key in range(len(value)) if isinstance(value, list) else value:
-            twin[key] = self(value[key])
-        return twin
+        return copy.deepcopy(value) if hasattr(value, "shape") or hasattr(value, "dims") else value
 
     def _instance(self, value: Any) -> Any:
+        members = _class_members(type(value))
+        if not (members or vars(value)):  # a marker, whose identity is all that it has
+            return value
         twin = copy.copy(value)
         self._done[id(value)] = value, twin
-        for name, member in _class_members(type(value)).items():
+        for name, member in members.items():
             if isinstance(member, FunctionType):
                 vars(twin)[name] = MethodType(self(member), twin)
-            elif not hasattr(member, "__get__"):
-                vars(twin)[name] = self(member)
+            elif isinstance(member, staticmethod) or not hasattr(member, "__get__"):
+                vars(twin)[name] = self(getattr(value, name))
         vars(twin).update({name: self(member) for name, member in vars(value).items()})
         return twin
 

@@ -50,7 +50,8 @@ def _points(law: Law, radius: float, ball: Ball, spaces: Spaces, axes: list[Floa
     if ball.reach == "observed":
         return _Points(law.points, law.weights, np.full(len(law.weights), -1))
     common = product(axes)
-    laddered = ball.order > 1 and 0 < radius < np.inf and any(space.continuous for space in spaces.values())
+    laddered = 0 < radius < np.inf and any(space.continuous for space in spaces.values())
+    laddered = laddered and (ball.order > 1 or _is_lopsided(ball, spaces, axes))
     if laddered and len(axes) == 1:
         step = radius * float(ball.unit_steps(np.ones((1, 1)), tuple(spaces))[0, 0])
         common = np.concatenate([common, _line_ladder(law, step, ball.order, axes[0])[:, None]])
@@ -65,6 +66,16 @@ def _points(law: Law, radius: float, ball: Ball, spaces: Spaces, axes: list[Floa
         points, weights = np.concatenate([points, added]), np.append(weights, np.zeros(len(added)))
         owners = np.append(owners, np.repeat(sources, len(moves)))
     return _Points(points, weights, owners)
+
+
+def _is_lopsided(ball: Ball, spaces: Spaces, axes: list[Floats]) -> bool:
+    """At order 1 a move to a node can stand for a short one, but only if nodes lie in every direction."""
+    if not ball.needs_positions or len(axes) == 1:
+        return False
+    units = np.diag(ball.unit_steps(np.eye(len(axes)), tuple(spaces)))
+    free = [k for k, space in enumerate(spaces.values()) if space.continuous and len(axes[k]) > 1]
+    spacings = [np.diff(axes[k]).max() / units[k] for k in free]
+    return bool(spacings) and max(spacings) > 1.5 * min(spacings)
 
 
 def _unify(points: Floats, samples: int) -> Floats:
@@ -83,7 +94,7 @@ def _unify(points: Floats, samples: int) -> Floats:
 
 def _rungs(table: Floats, law: Law, order: float, radius_in_spacings: float) -> Floats:
     """The rungs that a sample can afford and that the nodes do not already offer."""
-    if order == np.inf:
+    if order in (1, np.inf):
         return table[:0]
     affordable = table < 1.5 * law.weights.min() ** (-1 / order)
     return table[affordable & (table * radius_in_spacings < _NODES_SUFFICE)]
