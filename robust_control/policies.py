@@ -118,8 +118,7 @@ def read_grid_policy(policy: Any, problem: Problem, threads: int | None = None) 
     if not callable(policy):
         raise ModelError(
             "A Problem's policy must be a solution or a function such as `lambda "
-            f"{next(iter(problem.states))}: "
-            f"...`, not a {type(policy).__name__}. Give several as a dict."
+            f"{next(iter(problem.states))}: ...`, not a {type(policy).__name__}. Give several as a dict."
         )
     return _FunctionPolicy(policy, problem)
 

@@ -141,9 +141,9 @@ def _require_counts(mdp: TabularMDP, policy: TablePolicy | None) -> None:
             rows = rows if policy is None else np.intersect1d(rows, policy.mix(t).rows)
             if len(rows):
                 raise ModelError(
-                    f"There are no counts for {mdp.labels.pair(rows[0])} ({len(rows)} such pairs), "
-                    "so its law is "
-                    "unknown. Give a ball, which then allows every law there, or rule it out with available=."
+                    f"There are no counts for {mdp.labels.pair(rows[0])} ({len(rows)} such pairs), so its "
+                    "law is unknown. Give a ball, which then allows every law there, or rule it out with "
+                    "available=."
                 )
 
 

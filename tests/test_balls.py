@@ -186,3 +186,10 @@ def test_a_radius_function_pickles():
 def test_bad_input_is_explained(call, message):
     with pytest.raises(rc.ModelError, match=message):
         call()
+
+
+def test_kl_tilts_exponentially_to_the_last_digits():
+    z = -np.append(0, np.geomspace(1e-9, 600, 400))
+    q = rc.KL(0.2).worst_case(z, np.full(401, 1 / 401)).weights
+    rate = np.log(q[0] / q[-40]) / -z[-40]
+    assert q[q > 1e-290] == pytest.approx((q[0] * np.exp(rate * z))[q > 1e-290], rel=1e-12, abs=0)

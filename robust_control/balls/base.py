@@ -139,6 +139,10 @@ class Ball:
         """Radii that move a mean by roughly these many standard deviations of a law."""
         return steps
 
+    def covering_radius(self, diameters: Floats) -> Floats:
+        """The largest distance between two laws whose points lie within these diameters."""
+        return np.full(len(diameters), self.largest_radius)
+
     def variation_bound(self, radius: float, spacing: float) -> float:
         """A bound on Σ |q − p| in the ball, if no two points are closer than `spacing`."""
         return 2.0
@@ -206,8 +210,8 @@ class Ball:
         q = read_pmf(law, z.shape, what)
         if (q - p) @ (z - z.min()) < -1e-6 * np.ptp(z):
             raise ModelError(
-                f"{what} returned a law with expected cost {q @ z:.6g}, below the nominal {p @ z:.6g}. "
-                "It must maximise the expected cost; the library negates rewards itself."
+                f"{what} returned a law with expected cost {q @ z:.6g}, below the nominal {p @ z:.6g}. It "
+                "must maximise the expected cost; the library negates rewards itself."
             )
         if self.reach == "observed" and (q[p == 0] > 0).any():
             raise ModelError(f"{what} put mass on a point of weight 0. Set reach = 'anywhere' on the class.")

@@ -14,13 +14,27 @@ import math
 import numpy as np
 
 from robust_control.arrays import EPSILON, Floats, Ints
-from robust_control.runtime.jit import helper, kernel, summing_helper
+from robust_control.runtime.jit import fusing_helper, helper, kernel, summing_helper
 
 KL, PEARSON, BURG, HELLINGER, NEYMAN = range(5)
 SCRATCH_ROWS = 3
 
 _MOST_STEPS = 200
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first is short, so multiples are exact
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
 _STEEPEST = 1e70  # beyond this θ, the value is the top to every digit
+
+
+@fusing_helper
+def _decay(theta: float, u: Floats, w: Floats, n: int) -> None:
+    """w = exp(−θu), to the last place or two. Unlike the library's exp, this vectorises."""
+    for k in range(n):
+        s = theta * u[k] if theta * u[k] < 708.0 else 708.0
+        halvings = np.rint(s * (1 / math.log(2)))
+        rest, series = (halvings * _LN2_HIGH - s) + halvings * _LN2_LOW, 0.0
+        for coefficient in _EXP_SERIES:
+            series = series * rest + coefficient
+        w[k] = series * np.int64((1023 - np.int32(halvings)) << 52).view(np.float64) * (s < 708.0)
 
 
 @summing_helper
@@ -31,9 +45,9 @@ def _tilt(kind: int, base: float, theta: float, u: Floats, p: Floats, w: Floats,
     """
     a = b = c = 0.0
     if kind == KL:
+        _decay(theta, u, w, n)
         for k in range(n):
             s = theta * u[k]
-            w[k] = math.exp(-s)
             a += p[k] * w[k]
             b += p[k] * w[k] * s
             c += p[k] * w[k] * s * s

@@ -33,8 +33,8 @@ class SRectangular:
             )
         if norm < ball.order:
             raise ModelError(
-                f"With order {ball.order:g}, a norm of {norm:g} makes a set that is not convex. "
-                f"Use norm={ball.order:g} or more."
+                f"With order {ball.order:g}, a norm of {norm:g} makes a set that is not convex. Use "
+                f"norm={ball.order:g} or more."
             )
         self.ball, self.norm = ball, float(norm)
 
@@ -60,7 +60,7 @@ def split_ambiguity(ambiguity: Any) -> tuple[Ball | None, float]:
         return ambiguity.ball, ambiguity.norm
     if not isinstance(ambiguity, Ball | None):
         raise ModelError(
-            f"ball must be a ball such as rc.Wasserstein(0.5), or None, not {ambiguity!r:.60}. "
-            "Pass samples as data=."
+            f"ball must be a ball such as rc.Wasserstein(0.5), or None, not {ambiguity!r:.60}. Pass samples "
+            "as data=."
         )
     return ambiguity, np.inf

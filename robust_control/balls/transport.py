@@ -110,7 +110,6 @@ class GroundedTransport(Transport):
         return 2 * (carried + self._fixed_share + self._share_rate * radius)
 
     def covering_radius(self, diameters: Floats) -> Floats:
-        """The largest distance between two laws whose points lie within these diameters."""
         return diameters
 
     def unit_steps(self, directions: Floats, names: tuple[str, ...]) -> Floats:

@@ -4,40 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robust_control.arrays import EPSILON, Floats, Ints
-from robust_control.bellman import bounds_kernel as kernel
+from robust_control.arrays import Floats
+from robust_control.bellman.bounds import Bounds, Search
 from robust_control.bellman.budgets import best_shared, follow_shared
 from robust_control.bellman.decisions import Decision, keep, require_finite, room_for_atoms
-from robust_control.runtime.memory import scratch
 from robust_control.runtime.workers import Workers
 from robust_control.stages.base import Mix, Stage
-
-_NO_MEANS = np.empty(0)
-
-
-@dataclass
-class Bounds:
-    """What one sweep of a stage hands to the next."""
-
-    lower: Floats  # under each row's value; inf where the row is unavailable
-    leaders: Ints  # each state's best row
-    future: Floats | None = None  # for which `lower` holds
-
-    @classmethod
-    def fresh(cls, stage: Stage, guess: Ints | None = None) -> "Bounds":
-        """No bounds yet. The search starts from the rows in `guess` where they are available."""
-        count, slots = stage.available.shape
-        leaders = np.arange(count) * slots + stage.available.argmax(axis=1)
-        if guess is not None:
-            leaders = np.where(stage.available.ravel()[guess], guess, leaders)
-        return cls(np.where(stage.available.ravel(), -np.inf, np.inf), leaders)
-
-    def carry(self, future: Floats) -> float:
-        """How much every row's value has risen at least, now that the future is `future`."""
-        previous, self.future = self.future, future
-        if previous is None:
-            return -np.inf
-        return float((future - previous).min()) - 4 * EPSILON * float(future.max())
 
 
 @dataclass(frozen=True)
@@ -69,36 +41,25 @@ class Backup:
 
     def _best(self, bounds: Bounds, first: int, last: int) -> Decision:
         """Solve nature's problem only for rows whose lower bound could still win."""
-        stage, future, count = self.stage, self.future, last - first
-        slots = stage.available.shape[1]
-        best, magnitude, leaders = np.full(count, np.inf), np.zeros(count), bounds.leaders[first:last]
-        standing = bounds.lower, best, leaders, magnitude
-        open_rows, owners = (scratch(name, count * slots + 1, np.int64) for name in ("open", "owners"))
-        won, upcoming = np.empty(count, dtype=bool), np.empty(count + 1, np.int64)
+        stage, future = self.stage, self.future
+        search = Search(stage, future, bounds, self.carry if self.prune else -np.inf, first, last)
         atoms = room_for_atoms(stage.widths[first:last]) if self.with_atoms else None
         bounding = self.prune and stage.ambiguity.holds_back
-        rows, carry = leaders.copy(), self.carry if self.prune else -np.inf
+        rows = search.leaders.copy()
         while len(rows):
             self.workers.checkpoint()
-            outcomes = stage.outcomes(rows, future)
-            worst = stage.worst(outcomes.batch, outcomes.radii)
-            opened = kernel.record(
-                rows, worst.value, worst.magnitude, slots, first, carry, *standing, won, open_rows, owners
-            )
-            if opened < 0:
-                stage.explain(int(rows[-1 - opened]), future)
+            outcomes = stage.outcomes(rows, future)  # z = cost + α v(next)
+            worst = stage.worst(outcomes.batch, outcomes.radii)  # max over q of q·z
+            won, rivals, owners = search.enter(rows, worst)  # min over actions
             if atoms is not None:
-                keep(atoms, outcomes, worst, rows // slots - first, won)
-            if not opened:
+                keep(atoms, outcomes, worst, rows // stage.available.shape[1] - first, won)
+            if not len(rivals):
                 break
             # Any law in the ball bounds a row from below, and the worst case just found is a good one.
-            rivals, solved = open_rows[:opened], owners[:opened]
-            means = stage.expect(rivals, future, outcomes.batch, worst.q, solved) if bounding else _NO_MEANS
-            left = kernel.tighten(rivals, solved, means, slots, first, *standing, upcoming)
-            if left < 0:
-                stage.explain(int(rivals[-1 - left]), future)
-            rows, carry, bounding = upcoming[:left], 0.0, bounding and stage.shares_ball
-        return Decision(best, float(magnitude.max()), Mix.pure(leaders.copy()), atoms)
+            means = stage.expect(rivals, future, outcomes.batch, worst.q, owners) if bounding else None
+            rows = search.least_open(rivals, owners, means)
+            bounding &= stage.shares_ball  # a row's nominal law has nothing new to say the next time
+        return Decision(search.best, float(search.magnitude.max()), Mix.pure(search.leaders.copy()), atoms)
 
     def _follow(self, mix: Mix, first: int, last: int) -> Decision:
         stage = self.stage

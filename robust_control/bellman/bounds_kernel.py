@@ -21,7 +21,7 @@ def _wins(value: float, row: int, best: float, leader: int, magnitude: float) ->
 
 @kernel
 def record(
-    rows: Ints, values: Floats, magnitudes: Floats, slots: int, first: int, carry: float,
+    rows: Ints, values: Floats, magnitudes: Floats, carry: float, slots: int, first: int,
     lower: Floats, best: Floats, leaders: Ints, magnitude: Floats, won: Bools, open_rows: Ints, owners: Ints,
 ) -> int:  # fmt: skip
     """Enter one solved row for each of some states, then list their rows that may still win.

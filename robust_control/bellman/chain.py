@@ -12,7 +12,7 @@ from robust_control.runtime.workers import Workers
 from robust_control.stages.base import Links
 
 _DENSE_STATES = 64
-_THREADED_ENTRIES = 600_000
+_THREADED_ENTRIES = 350_000
 _KRYLOV_STEPS = 400
 _QUICKLY_FACTORED = 20_000  # states
 _MOST_FACTORED = 50_000_000  # entries
@@ -84,7 +84,7 @@ class ChainSolver:
             kernel.combine(1.0, x, -modulus, moved, modulus * x.sum() / count, moved)
             return moved
 
-        span = float(residual.max() - residual.min()) or 1.0
+        span = kernel.span(residual) or 1.0
         step, left = _bicgstab(system, residual / span, target / span)
         # Factorising can take long and cannot be interrupted, so on a large chain any real progress will do.
         if left > max(target / span, 0.1 if count > _QUICKLY_FACTORED else 1e-6) and factorable:
@@ -96,10 +96,9 @@ class ChainSolver:
 def _bicgstab(system: Callable[[Floats], Floats], right: Floats, target: float) -> tuple[Floats, float]:
     """The best iterate found and the span of its residual, for a right side of span 1."""
     x, residual, direction = np.zeros(len(right)), right.copy(), right.copy()
-    best, least = x.copy(), 1.0
-    shadow = (
-        right + np.cos(np.arange(len(right)) ** 2.0) * 0.01
-    )  # so that a sparse residual cannot break it down
+    best, least = np.zeros(len(right)), 1.0
+    shadow = np.empty(len(right))
+    kernel.roughen(right, shadow)
     rho = kernel.dot(shadow, residual)
     for _ in range(_KRYLOV_STEPS):
         image = system(direction)
@@ -108,13 +107,13 @@ def _bicgstab(system: Callable[[Floats], Floats], right: Floats, target: float) 
         alpha = rho / overlap
         kernel.combine(1.0, x, alpha, direction, 0.0, x)
         kernel.combine(1.0, residual, -alpha, image, 0.0, residual)
-        if (span := float(residual.max() - residual.min())) <= target:
+        if (span := kernel.span(residual)) <= target:
             return x, span
         smoothed = system(residual)
         omega = kernel.dot(smoothed, residual) / (kernel.dot(smoothed, smoothed) or 1.0)
         kernel.combine(1.0, x, omega, residual, 0.0, x)
         kernel.combine(1.0, residual, -omega, smoothed, 0.0, residual)
-        if (span := float(residual.max() - residual.min())) < least:
+        if (span := kernel.span(residual)) < least:
             best, least = x.copy(), span
         previous, rho = rho, kernel.dot(shadow, residual)
         if least <= target or not (span < 1e8 and omega * previous):

@@ -38,3 +38,19 @@ def combine(a: float, x: Floats, b: float, y: Floats, c: float, out: Floats) -> 
     """out ← a·x + b·y + c."""
     for k in range(len(out)):
         out[k] = a * x[k] + b * y[k] + c
+
+
+@kernel
+def roughen(x: Floats, out: Floats) -> None:
+    """Add a little of an irregular sequence, so that a sparse vector is orthogonal to nothing."""
+    for k in range(len(x)):
+        turns = k * 0.6180339887498949
+        out[k] = x[k] + 0.02 * (turns - np.floor(turns) - 0.5)
+
+
+@kernel
+def span(x: Floats) -> float:
+    low = high = x[0]
+    for k in range(len(x)):
+        low, high = x[k] if x[k] < low else low, x[k] if x[k] > high else high
+    return high - low if abs(x[0]) < np.inf else np.inf

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from robust_control.arrays import Floats, Ints, cuts, offsets, ranges
-from robust_control.bellman.backup import Backup, Bounds
+from robust_control.bellman.backup import Backup
+from robust_control.bellman.bounds import Bounds
 from robust_control.bellman.bounds_kernel import TIE
 from robust_control.bellman.chain import Chain, ChainSolver, Piece
 from robust_control.bellman.decisions import Decision

@@ -78,8 +78,8 @@ def _independent_distributions(data: Any, spaces: Spaces, what: str) -> list[Any
         return []
     if len(data) != len(spaces) or not all(map(is_distribution, data)):
         raise ModelError(
-            f"{what} needs one distribution for each of {list(spaces)}, or samples of all of them. "
-            "For one distribution a stage, use rc.PerStage."
+            f"{what} needs one distribution for each of {list(spaces)}, or samples of all of them. For one "
+            "distribution a stage, use rc.PerStage."
         )
     return list(data)
 

@@ -223,8 +223,8 @@ def build_layer(
     sizes = np.bincount(rows, minlength=pairs)
     if not open_support and (empty := usable & (sizes == 0)).any():
         raise ModelError(
-            f"No next state is possible from {labels.pair(empty.argmax())}. Give support= to say where "
-            "it may lead, or rule the action out with available=."
+            f"No next state is possible from {labels.pair(empty.argmax())}. Give support= to say where it "
+            "may lead, or rule the action out with available=."
         )
     entry_costs = np.empty(0) if by_entry is None else by_entry.at(keys)
     pair_costs = np.where(usable, pair_costs, 0.0)

@@ -118,8 +118,8 @@ class Problem:
             signature = inspect.signature(getattr(function, "py_func", function))
         except (TypeError, ValueError):
             raise ModelError(
-                f"{role} must be a function with named arguments, such as `lambda {variables[0]}: ...`, "
-                f"not {function!r:.60}."
+                f"{role} must be a function with named arguments, such as `lambda {variables[0]}: ...`, not "
+                f"{function!r:.60}."
             ) from None
         taken = []
         for name, argument in signature.parameters.items():

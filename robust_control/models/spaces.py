@@ -179,8 +179,8 @@ class Finite(Space):
         listed = tuple(map(plain, values))
         if not listed or not all(is_number(value) or isinstance(value, str) for value in listed):
             raise ModelError(
-                f"Finite takes one or more numbers or strings, not {listed!r:.80}. "
-                "Give each component of a vector its own variable."
+                f"Finite takes one or more numbers or strings, not {listed!r:.80}. Give each component of a "
+                "vector its own variable."
             )
         if len(set(listed)) < len(listed):
             raise ModelError(f"Finite lists a value twice in {listed!r:.80}. List each value once.")

@@ -34,8 +34,8 @@ class _Table:
     def either(self, first: str, second: str) -> str:
         if self.has(first) == self.has(second):
             raise ModelError(
-                f"{self.what} needs exactly one of the columns {first!r} and {second!r}, "
-                f"but has {list(self.frame.columns)}."
+                f"{self.what} needs exactly one of the columns {first!r} and {second!r}, but has "
+                f"{list(self.frame.columns)}."
             )
         return first if self.has(first) else second
 
@@ -105,8 +105,8 @@ def _ordered(keys: Ints, table: _Table, labels: Labels) -> Ints:
     order = np.argsort(keys, kind="stable")
     if (repeated := np.diff(keys[order]) == 0).any():
         raise ModelError(
-            f"{table.what} lists {labels.transition(keys[order][repeated.argmax()])} more than once. "
-            "Merge those rows; for a log with one row for each event, use from_observations."
+            f"{table.what} lists {labels.transition(keys[order][repeated.argmax()])} more than once. Merge "
+            "those rows; for a log with one row for each event, use from_observations."
         )
     return order
 

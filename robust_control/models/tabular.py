@@ -209,9 +209,8 @@ class TabularMDP:
     def require_exact_rewards(self, what: str) -> None:
         if self.noisy_rewards:
             raise ModelError(
-                f"{what} covers the transitions only, but the log shows different rewards for "
-                "one transition. "
-                "Give the reward as a function of the labels, or give the ball a radius."
+                f"{what} covers the transitions only, but the log shows different rewards for one "
+                "transition. Give the reward as a function of the labels, or give the ball a radius."
             )
 
     def positions_for(self, ball: object) -> Floats:

@@ -111,8 +111,8 @@ def finite_floats(values: Any, what: str) -> Floats:
     array = as_floats(values, what)
     if not np.isfinite(array).all():
         raise ModelError(
-            f"{what} has missing or infinite values: {locate(~np.isfinite(array), array)}. "
-            "Remove or fill them first, for example with dropna()."
+            f"{what} has missing or infinite values: {locate(~np.isfinite(array), array)}. Remove or fill "
+            "them first, for example with dropna()."
         )
     return array
 

@@ -12,7 +12,6 @@ from robust_control.balls.base import Ball
 from robust_control.balls.divergences import Burg, Divergence, Hellinger, NeymanChiSquared
 from robust_control.balls.transport import (
     BoundedLipschitz,
-    GroundedTransport,
     Prokhorov,
     TotalVariation,
     Wasserstein,
@@ -37,24 +36,16 @@ class Evidence:
     def counted(self, ball: Ball) -> Floats:
         if self.outcomes is None:
             raise ModelError(
-                f"No {type(ball).__name__} ball around samples holds a continuous law, so it "
-                "has no certified "
-                "radius on an Interval. Use Wasserstein, Prokhorov or BoundedLipschitz, declare the "
-                f"disturbance as Integers or Finite, pass bound='asymptotic' to a divergence, {_TUNE}."
+                f"No {type(ball).__name__} ball around samples holds a continuous law, so it has no "
+                "certified radius on an Interval. Use Wasserstein, Prokhorov or BoundedLipschitz, declare "
+                f"the disturbance as Integers or Finite, pass bound='asymptotic' to a divergence, {_TUNE}."
             )
         return self.outcomes
 
 
 def certified_radius(ball: Ball, evidence: Evidence) -> Floats:
     radius = _asymptotic(ball, evidence) if ball.bound == "asymptotic" else _finite_sample(ball, evidence)
-    return np.minimum(radius, covering_radius(ball, evidence.diameters))
-
-
-def covering_radius(ball: Ball, diameters: Floats) -> Floats:
-    """The radius from which the ball holds every law."""
-    if isinstance(ball, GroundedTransport):
-        return ball.covering_radius(diameters)
-    return np.full(len(diameters), ball.largest_radius)
+    return np.minimum(radius, ball.covering_radius(evidence.diameters))
 
 
 def _asymptotic(ball: Ball, evidence: Evidence) -> Floats:
@@ -78,9 +69,9 @@ def _finite_sample(ball: Ball, evidence: Evidence) -> Floats:
 @_finite_sample.register
 def _(ball: Divergence, evidence: Evidence) -> Floats:
     raise ModelError(
-        f"{type(ball).__name__} has no finite-sample radius: an outcome that was never seen is outside it at "
-        "any radius. Use Burg, Hellinger or TotalVariation on a finite space, Wasserstein on an Interval, "
-        f"or bound='asymptotic', {_TUNE}."
+        f"{type(ball).__name__} has no finite-sample radius: an outcome that was never seen is outside it "
+        "at any radius. Use Burg, Hellinger or TotalVariation on a finite space, Wasserstein on an "
+        f"Interval, or bound='asymptotic', {_TUNE}."
     )
 
 
@@ -117,9 +108,8 @@ def _(ball: Hellinger, evidence: Evidence) -> Floats:
 def _(ball: NeymanChiSquared, evidence: Evidence) -> Floats:
     if evidence.anytime is not None:
         raise ModelError(
-            "NeymanChiSquared has no certified radius for logged trajectories, whose visit "
-            "counts are random. "
-            "Use Burg, Hellinger or TotalVariation."
+            "NeymanChiSquared has no certified radius for logged trajectories, whose visit counts are "
+            "random. Use Burg, Hellinger or TotalVariation."
         )
     return (evidence.counted(ball) - 1) / (evidence.sizes * evidence.beta)
 
@@ -133,9 +123,8 @@ def _transported(ball: Ball, evidence: Evidence, order: float) -> Floats:
             share = np.minimum(share, concentration.tight_line(sizes, beta))
     elif order == np.inf:
         raise ModelError(
-            "Wasserstein of order inf has no certified radius on an Interval: a rare outcome "
-            "can lie anywhere. "
-            f"Use a finite order or Prokhorov, {_TUNE}."
+            "Wasserstein of order inf has no certified radius on an Interval: a rare outcome can lie "
+            f"anywhere. Use a finite order or Prokhorov, {_TUNE}."
         )
     elif evidence.dimension == 1:
         share = (concentration.dkw if ball.bound == "classical" else concentration.tight_line)(sizes, beta)

@@ -13,7 +13,7 @@ from robust_control.models.layers import Layer
 from robust_control.models.problem import Problem
 from robust_control.models.tabular import TabularMDP
 from robust_control.radii import concentration
-from robust_control.radii.certified import Evidence, certified_radius, covering_radius
+from robust_control.radii.certified import Evidence, certified_radius
 from robust_control.radii.guarantee import Guarantee, word
 from robust_control.radii.independence import require_samples
 
@@ -39,7 +39,7 @@ def for_laws(
         diameters=np.full(count, diameter),
         dimension=len(spaces),
     )
-    covering = covering_radius(ball, evidence.diameters)
+    covering = ball.covering_radius(evidence.diameters)
     radii = np.minimum(certified_radius(ball, evidence) + moved, covering)
     if isinstance(ball, Wasserstein):
         covering = np.array([_farthest_law(ball, law, product(ends), tuple(spaces)) for law in laws.laws])
@@ -89,9 +89,9 @@ def for_rows(
     mdp.require_exact_rewards("confidence=")
     if not mdp.support_declared:
         raise ModelError(
-            "confidence= needs the possible transitions to be declared: a support read off the counts omits "
-            "the rare ones, and the promise fails. Pass support='all', a mask, or a table of "
-            "allowed transitions."
+            "confidence= needs the possible transitions to be declared: a support read off the counts "
+            "omits the rare ones, and the promise fails. Pass support='all', a mask, or a table of allowed "
+            "transitions."
         )
     uncertain: Any = np.array([layer.support_sizes > 1 for layer in mdp.layers])
     if not mdp.stagewise_data:
@@ -120,7 +120,7 @@ def for_rows(
         if len(rows):
             radii[-1][rows] = certified_radius(ball, evidence)
         vacuous += [
-            radii[-1][rows] >= covering_radius(ball, evidence.diameters),
+            radii[-1][rows] >= ball.covering_radius(evidence.diameters),
             np.ones(layer.unobserved.sum()),
         ]
     assumption = (

@@ -60,8 +60,8 @@ def word(
     parts.append(f"It assumes {assumption}.")
     if on_grid:
         parts.append(
-            "It is about the grid: nature reaches only its points, so a cost that spikes between "
-            "them is missed."
+            "It is about the grid: nature reaches only its points, so a cost that spikes between them is "
+            "missed."
         )
     if vacuous == 1:
         parts.append(

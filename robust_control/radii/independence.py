@@ -15,8 +15,8 @@ def require_samples(laws: Laws, spaces: Spaces, what: str) -> None:
     """Refuse data that are not plausibly independent samples of each law."""
     if any(split.binned for split in laws.splits):
         raise ModelError(
-            f"{what} needs draws from one law, but a bin of a continuous state mixes many. Give a radius, or "
-            "choose one with rc.select_radius."
+            f"{what} needs draws from one law, but a bin of a continuous state mixes many. Give a radius, "
+            "or choose one with rc.select_radius."
         )
     series = []
     for law in laws.laws:
@@ -34,11 +34,10 @@ def require_samples(laws: Laws, spaces: Spaces, what: str) -> None:
             correlation = _autocorrelation(column)
             if abs(correlation) > max(_MOST_CORRELATION, _SIGNIFICANT / np.sqrt(len(column))):
                 raise ModelError(
-                    f"{what} assumes independent samples, but consecutive values of {name!r} "
-                    "have correlation "
-                    f"{correlation:.2f}. Keep the last value as a state, with rc.Conditional or "
-                    "residuals, or tune a "
-                    "radius with rc.select_radius. If the data were merely sorted, shuffle them."
+                    f"{what} assumes independent samples, but consecutive values of {name!r} have "
+                    f"correlation {correlation:.2f}. Keep the last value as a state, with rc.Conditional or "
+                    "residuals, or tune a radius with rc.select_radius. If the data were merely sorted, "
+                    "shuffle them."
                 )
 
 

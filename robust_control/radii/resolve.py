@@ -75,8 +75,8 @@ def grid_radii(given: Any, problem: Problem, laws: Laws, optimistic: bool) -> Ra
         elif isinstance(ball.radius, np.ndarray):
             if ball.radius.shape != (len(radii),):
                 raise ModelError(
-                    f"The radius has shape {ball.radius.shape}, but the data give {len(radii)} laws. "
-                    "Give a number."
+                    f"The radius has shape {ball.radius.shape}, but the data give {len(radii)} laws. Give a "
+                    "number."
                 )
             radii = ball.radius.tolist()
         else:

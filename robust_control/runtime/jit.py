@@ -44,3 +44,8 @@ def summing_helper(function: Function) -> Function:
 def finite_helper(function: Function) -> Function:
     """A `summing_helper` for values already checked to be numbers, so that maxima vectorise too."""
     return helper(function, REORDER_SUMS | {"nnan", "nsz"})
+
+
+def fusing_helper(function: Function) -> Function:
+    """A `helper` that may fuse a product with a sum, but keeps its order of operations."""
+    return helper(function, {"contract"})

@@ -29,8 +29,8 @@ def require_memory(size: float, what: str, remedy: str) -> None:
     """Raise before allocating `size` bytes that would not fit."""
     if size > _ALWAYS_FITS and size > (limit := memory_limit()):
         raise ModelError(
-            f"The problem is too large: {what} would need about {size / 1e9:,.1f} GB of memory, "
-            f"and the limit on this machine is {limit / 1e9:,.1f} GB. {remedy}"
+            f"The problem is too large: {what} would need about {size / 1e9:,.1f} GB of memory, and the "
+            f"limit on this machine is {limit / 1e9:,.1f} GB. {remedy}"
         )
 
 

@@ -131,8 +131,8 @@ def _count_steps(steps: Any, t0: int, criterion: Criterion, history: Array | Non
         raise ModelError(f"steps={steps}, but paths has only {history.shape[1]} steps. Leave steps out.")
     if criterion.horizon is not None and t0 + steps > criterion.horizon:
         raise ModelError(
-            f"{steps} steps from t0={t0} pass the horizon of {criterion.horizon}. Pass steps=, or cut a long "
-            f"series into runs of shape (runs, {criterion.horizon - t0})."
+            f"{steps} steps from t0={t0} pass the horizon of {criterion.horizon}. Pass steps=, or cut a "
+            f"long series into runs of shape (runs, {criterion.horizon - t0})."
         )
     return int(steps)
 

@@ -110,9 +110,8 @@ class UserFunction:
         """A snapshot cannot reach everything, so a function that has drifted must at least be noticed."""
         if not _close(self.answers(calls), expected):
             raise ModelError(
-                f"{self.role} now gives different results for the same arguments. Make it "
-                "deterministic: declare "
-                "what is random as a disturbance, and pass what changes through parameters=."
+                f"{self.role} now gives different results for the same arguments. Make it deterministic: "
+                "declare what is random as a disturbance, and pass what changes through parameters=."
             )
 
     def __call__(self, calls: Calls, out: Floats) -> None:

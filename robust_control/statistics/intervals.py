@@ -107,9 +107,8 @@ def _require_every_row(mdp: TabularMDP) -> None:
     for layer in mdp.layers:
         if (blind := layer.unobserved & (layer.support_sizes > 1)).any():
             raise ModelError(
-                f"There are no counts for {mdp.labels.pair(blind.argmax())}, so no interval can "
-                "allow for its "
-                "law. Observe it, or rule it out with available=."
+                f"There are no counts for {mdp.labels.pair(blind.argmax())}, so no interval can allow for "
+                "its law. Observe it, or rule it out with available=."
             )
 
 

@@ -123,9 +123,9 @@ def select_radius(
     good = held >= confidence if method == "bootstrap" else means <= means.min() + errors.max()
     if not good.any():
         raise ModelError(
-            f"At the largest radius, {candidates[-1]:.4g}, the promise held in {held[-1]:.0%} of "
-            "the resamples, "
-            f"short of {confidence:.0%}. Pass larger radii=, or use a ball that can reach unobserved points."
+            f"At the largest radius, {candidates[-1]:.4g}, the promise held in {held[-1]:.0%} of the "
+            f"resamples, short of {confidence:.0%}. Pass larger radii=, or use a ball that can reach "
+            "unobserved points."
         )
     radius = float(candidates[good.argmax()])
     solution = solve(whole.model, ball.with_radius(radius), data=whole.laws, **options)

@@ -28,8 +28,8 @@ class Checkpoint:
 
     def mismatch(self, why: str) -> ModelError:
         return ModelError(
-            f"The checkpoint {self._folder} belongs to a study with different settings: {why}. "
-            "Restore them, or use a new folder."
+            f"The checkpoint {self._folder} belongs to a study with different settings: {why}. Restore "
+            "them, or use a new folder."
         )
 
     def claim(self, settings: dict[str, Any]) -> None:
