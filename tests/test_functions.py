@@ -14,7 +14,7 @@ import pytest
 from scipy import special
 
 import robust_control as rc
-from robust_control.stages import compiling
+from robust_control.stages import compiling, snapshot
 from tests.conftest import COARSE, DEMAND, shop
 
 PENALTY = 8.0
@@ -338,3 +338,14 @@ def test_named_states_are_matched_by_name(named):
         horizon=2,
     )
     assert rc.solve(problem, data=[0]).value(pd.Series({"y": 9, "x": 1})) == 2
+
+
+def test_a_model_from_an_installed_package_is_compiled(tmp_path, monkeypatch):
+    (tmp_path / "installed_model.py").write_text(
+        "def rate(): return 2\ndef cost(order): return rate() * order"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(snapshot, "_LIBRARY_FOLDERS", (*snapshot._LIBRARY_FOLDERS, str(tmp_path)))
+    from installed_model import cost
+
+    assert solve(shop(cost=cost)).scheme.functions.payoff.way == "compiled"

@@ -20,6 +20,11 @@ _LIBRARY_FOLDERS = (
     *site.getsitepackages(),
     site.getusersitepackages(),
 )
+_model_packages: set[str] = set()  # those that have supplied a model's function count as the user's
+
+
+def _package(module: ModuleType) -> str:
+    return module.__package__ or module.__name__
 
 
 def is_users(thing: Any) -> bool:
@@ -27,8 +32,10 @@ def is_users(thing: Any) -> bool:
     module = thing if isinstance(thing, ModuleType) else sys.modules.get(getattr(thing, "__module__", ""))
     if module is None or module.__name__ == "__main__":
         return not isinstance(thing, type) or thing.__module__ != "builtins"
+    if _package(module) in _model_packages:
+        return True
     if module.__name__.partition(".")[0] == "robust_control":
-        return module.__name__.startswith("robust_control.problems")
+        return False
     path = getattr(module, "__file__", None)
     if path is None:
         return module.__spec__ is None
@@ -202,6 +209,8 @@ def _class_members(cls: type) -> dict[str, Any]:
 
 
 def freeze_function(function: Any, freeze: Freezer) -> Any:
+    if isinstance(function, FunctionType) and (module := sys.modules.get(function.__module__)):
+        _model_packages.add(_package(module))
     if not isinstance(function, FunctionType) and callable(function) and is_plain_object(function):
         function = function.__call__
     return freeze(function)
