@@ -336,6 +336,10 @@ def _spend_budget(
         price = crossing
         if near_price == np.inf and far_price > 0 and order > 1:
             price, leap = max(far_price * leap, crossing / 2), min(leap * leap * 1.01, 1e6)
+        elif order > 1 and step < 8 and far_price > 0 and 0 < near_spend < far_spend - 20 / n:
+            # While many sources differ, spending is close to a power of the price.
+            reach = math.log(far_spend) / math.log(far_spend / near_spend)
+            price = far_price * (near_price / far_price) ** min(max(reach + (0.5 - reach) / 16, 0.02), 0.98)
         elif step > 10 and step % 2 and near_price > 4 * far_price:
             # With a high order, tangents creep across many powers of ten.
             price = np.sqrt(crossing) * np.sqrt(min(near_price, span))
