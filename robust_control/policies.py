@@ -11,7 +11,7 @@ from robust_control.errors import ModelError
 from robust_control.models.data import PerStage
 from robust_control.models.layers import in_order
 from robust_control.models.problem import Problem
-from robust_control.models.spaces import Spaces, decode_columns
+from robust_control.models.spaces import decode_columns, recode
 from robust_control.models.tabular import TabularMDP, as_labels
 from robust_control.models.values import finite_floats, label_array
 from robust_control.solution import GridSolution, Solution, TabularSolution
@@ -71,14 +71,7 @@ class _SolvedPolicy:
                 [s.encode(values[k], f"The state {k!r}", remedy) for k, s in own.states.items()], axis=1
             )
         codes = self.solution.actions(states, self.solution.criterion.stage_of(t), self._threads)
-        return _recode(codes, own.actions, self.problem.actions)
-
-
-def _recode(codes: Floats, source: Spaces, target: Spaces) -> Floats:
-    values = decode_columns(source, codes)
-    return np.stack(
-        [space.to_codes(values[name], "The policy's action") for name, space in target.items()], axis=1
-    )
+        return recode(codes, own.actions, self.problem.actions, "The policy's action")
 
 
 class _FunctionPolicy:

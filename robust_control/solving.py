@@ -13,7 +13,7 @@ from robust_control.bellman.sweep import Sweeper
 from robust_control.errors import ConvergenceError, ModelError
 from robust_control.models.laws import read_laws
 from robust_control.models.problem import Problem
-from robust_control.models.spaces import decode_columns
+from robust_control.models.spaces import recode
 from robust_control.models.tabular import TabularMDP
 from robust_control.models.values import is_number
 from robust_control.policies import TablePolicy, check_stages, read_grid_policy
@@ -213,7 +213,6 @@ def _starting_values(start: Any, scheme: Scheme) -> Start:
     if isinstance(start, GridSolution) and isinstance(scheme, GridScheme):
         own, spaces = start.model.states, scheme.problem.states
         if set(own) == set(spaces):
-            values = decode_columns(spaces, scheme.grid.points)
-            codes = np.stack([space.to_codes(values[name], "start") for name, space in own.items()], axis=1)
+            codes = recode(scheme.grid.points, spaces, own, "start")
             return _transfer(start.scheme, start.values, scheme, codes)
     raise ModelError("start must be an earlier solution of a model with the same states.")

@@ -31,6 +31,11 @@ class Ambiguity:
         return -1.0 if self.optimistic else 1.0
 
     @property
+    def rewards_mixing(self) -> bool:
+        """Whether the best policy may be random, since a hostile nature must split its budget."""
+        return self.norm < np.inf and not self.optimistic
+
+    @property
     def holds_back(self) -> bool:
         """Whether any law in the ball bounds a row's value from below."""
         return not self.optimistic or isinstance(self.ball, Nominal)

@@ -27,14 +27,13 @@ class Backup:
 
     def __call__(self, first: int, last: int) -> Decision:
         stage = self.stage
-        shared = stage.ambiguity.norm < np.inf
         if self.fixed is not None:
             slots = stage.available.shape[1]
             mix = self.fixed.between(first * slots, last * slots)
-            if shared and len(mix.rows) > last - first:
+            if stage.ambiguity.norm < np.inf and len(mix.rows) > last - first:
                 return follow_shared(stage, self.future, mix, self.with_atoms, self.workers)
             return self._follow(mix, first, last)
-        if shared and not stage.ambiguity.optimistic:
+        if stage.ambiguity.rewards_mixing:
             return best_shared(stage, self.future, first, last, self.with_atoms, self.workers)
         assert self.bounds is not None
         return self._best(self.bounds, first, last)
@@ -42,7 +41,7 @@ class Backup:
     def _best(self, bounds: Bounds, first: int, last: int) -> Decision:
         """Solve nature's problem only for rows whose lower bound could still win."""
         stage, future = self.stage, self.future
-        search = Search(stage, future, bounds, self.carry if self.prune else -np.inf, first, last)
+        search = Search(stage, bounds, self.carry if self.prune else -np.inf, first, last)
         atoms = room_for_atoms(stage.widths[first:last]) if self.with_atoms else None
         bounding = self.prune and stage.ambiguity.holds_back
         rows = search.leaders.copy()
@@ -65,10 +64,10 @@ class Backup:
         stage = self.stage
         outcomes = stage.outcomes(mix.rows, self.future)
         worst = stage.worst(outcomes.batch, outcomes.radii)
-        require_finite(stage, mix.rows, worst.value, self.future)
+        require_finite(stage, mix.rows, worst.value)
         atoms = room_for_atoms(outcomes.batch.size) if self.with_atoms else None
         if atoms is not None:
             keep(atoms, outcomes, worst, np.arange(len(mix.rows)))
         states = mix.rows // stage.available.shape[1] - first
         values = np.bincount(states, mix.shares * worst.value, last - first).astype(np.float64, copy=False)
-        return Decision(values, float(worst.magnitude.max()), mix, atoms)
+        return Decision(values, float(worst.magnitude.max()), mix, atoms, outcomes.radii)

@@ -41,10 +41,8 @@ class Bounds:
 class Search:
     """The standings of one block of states. A row is *open* while its bound is under its state's best."""
 
-    def __init__(
-        self, stage: Stage, future: Floats, bounds: Bounds, carry: float, first: int, last: int
-    ) -> None:
-        self._stage, self._future, self._carry = stage, future, carry
+    def __init__(self, stage: Stage, bounds: Bounds, carry: float, first: int, last: int) -> None:
+        self._stage, self._carry = stage, carry
         count, slots = last - first, stage.available.shape[1]
         self.best, self.magnitude, self.leaders = (
             np.full(count, np.inf),
@@ -76,4 +74,4 @@ class Search:
 
     def _check(self, count: int, rows: Ints) -> None:
         if count < 0:
-            self._stage.explain(int(rows[-1 - count]), self._future)
+            self._stage.explain(int(rows[-1 - count]))

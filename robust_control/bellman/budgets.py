@@ -1,7 +1,5 @@
 """Backups under an s-rectangular set, in which a state's actions share one radius."""
 
-from typing import Any
-
 import numpy as np
 
 from robust_control.arrays import Floats, Ints, offsets, ranges
@@ -23,7 +21,7 @@ def _try(
     outcomes = stage.outcomes(rows, future)
     radii = outcomes.radii * (parts if order == 1 else parts ** (1 / order))
     worst = stage.worst(outcomes.batch, radii, outcomes.radii)
-    require_finite(stage, rows, worst.value, future)
+    require_finite(stage, rows, worst.value)
     if atoms is not None:
         keep(atoms, outcomes, worst, places)
     worst.slope[:] *= outcomes.radii if order == 1 else radii / (order * np.maximum(parts, 1e-300))
@@ -31,7 +29,7 @@ def _try(
 
 
 def best_shared(
-    stage: Any, future: Floats, first: int, last: int, with_atoms: bool, workers: Workers
+    stage: Stage, future: Floats, first: int, last: int, with_atoms: bool, workers: Workers
 ) -> Decision:
     """The best mixed action at each state. The mix also lists the unplayed rows on which nature spends."""
     available = stage.available[first:last]

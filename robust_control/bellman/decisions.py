@@ -17,7 +17,7 @@ class Decision(NamedTuple):
     magnitude: float  # the values' rounding error is a few units in the last place of this
     mix: Mix
     atoms: Atoms | None  # nature's law for each row of `mix`, in this thread's scratch
-    radii: Floats | None = None  # each row's part of a shared budget
+    radii: Floats | None = None  # used for each row; None after a search, which uses the whole radius
 
 
 def room_for_atoms(widths: Ints) -> Atoms:
@@ -33,6 +33,6 @@ def keep(atoms: Atoms, outcomes: Outcomes, worst: Worst, places: Ints, wanted: B
     keep_atoms(worst.q, batch.start, batch.size, outcomes.targets, batch.weight_start, wanted, places, *atoms)
 
 
-def require_finite(stage: Stage, rows: Ints, values: Floats, future: Floats) -> None:
+def require_finite(stage: Stage, rows: Ints, values: Floats) -> None:
     if not math.isfinite(values[first := np.isfinite(values).argmin()]):
-        stage.explain(int(rows[first]), future)
+        stage.explain(int(rows[first]))

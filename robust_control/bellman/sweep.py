@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robust_control.arrays import Floats, Ints, cuts, offsets, ranges
+from robust_control.arrays import Floats, Ints, cuts
 from robust_control.bellman.backup import Backup
 from robust_control.bellman.bounds import Bounds
 from robust_control.bellman.bounds_kernel import TIE
@@ -14,7 +14,7 @@ from robust_control.bellman.chain import Chain, ChainSolver, Piece
 from robust_control.bellman.decisions import Decision
 from robust_control.runtime.progress import Progress
 from robust_control.runtime.workers import Workers
-from robust_control.stages.base import Atoms, Links, Mix, Scheme, Stage, Start
+from robust_control.stages.base import Links, Mix, Scheme, Stage, Start
 
 ROUNDING = 2 * TIE  # of a backup, relative to its outcomes: the slack for ties, and as much for arithmetic
 CHAIN_BUDGET = 2**30  # bytes
@@ -43,12 +43,6 @@ def join(mixes: Sequence[Mix]) -> Mix:
     """The rows that are played, over consecutive blocks."""
     rows, shares = mixes[0] if len(mixes) == 1 else map(np.concatenate, zip(*mixes, strict=True))
     return Mix(rows, shares) if shares.all() else Mix(rows[shares > 0], shares[shares > 0])
-
-
-def compact(atoms: Atoms) -> Atoms:
-    """A copy that outlives the scratch arrays."""
-    entries = ranges(atoms.start, atoms.size)
-    return Atoms(offsets(atoms.size)[:-1], atoms.size, atoms.targets[entries], atoms.masses[entries])
 
 
 class Pass(NamedTuple):
@@ -134,7 +128,7 @@ class Sweeper:
         if decision.atoms is None:
             return None
         if self._chain_bytes > CHAIN_BUDGET and stage.shares_ball:
-            return Piece(first, last, partial(stage.links, decision.mix.rows, compact(decision.atoms)))
+            return Piece(first, last, partial(stage.links, decision.mix.rows, decision.atoms.compact()))
         rows, shares = decision.mix
         links = stage.links(rows, decision.atoms)
         if len(rows) > last - first:  # join each state's rows; a column may then repeat
@@ -153,10 +147,9 @@ def look_ahead(stage: Stage, future: Floats, workers: Workers, guess: Ints | Non
     return join(workers.map(lambda block: backup(*block).mix, blocks, stage.threaded))
 
 
-def decide(stage: Stage, future: Floats, first: int, last: int, fixed: Mix | None = None) -> Decision:
+def decide(stage: Stage, future: Floats, first: int, last: int) -> Decision:
     """Both players' choices at a few states."""
-    fixed = fixed or stage.fixed
-    bounds = None if fixed else Bounds.fresh(stage)
-    decision = Backup(stage, future, Workers(1), bounds, fixed=fixed, with_atoms=True)(first, last)
+    bounds = None if stage.fixed or stage.ambiguity.rewards_mixing else Bounds.fresh(stage)
+    decision = Backup(stage, future, Workers(1), bounds, fixed=stage.fixed, with_atoms=True)(first, last)
     assert decision.atoms is not None
-    return decision._replace(atoms=compact(decision.atoms))
+    return decision._replace(atoms=decision.atoms.compact())

@@ -248,6 +248,12 @@ def decode_columns(spaces: Spaces, codes: Floats) -> dict[str, Array]:
     return {name: space.decode(codes[..., k]) for k, (name, space) in enumerate(spaces.items())}
 
 
+def recode(codes: Floats, source: Spaces, target: Spaces, what: str) -> Floats:
+    """Points `(n, d)` in one model's codes, as another's. Variables are matched by name."""
+    values = decode_columns(source, codes)
+    return np.stack([space.to_codes(values[name], what) for name, space in target.items()], axis=1)
+
+
 def describe(spaces: Spaces, codes: Floats) -> str:
     """One point as text, such as `stock=3, price=1.5`."""
     values = {name: plain(value) for name, value in decode_columns(spaces, codes).items()}

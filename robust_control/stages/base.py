@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from robust_control.arrays import Bools, Columns, Floats, Ints, offsets
+from robust_control.arrays import Bools, Columns, Floats, Ints, offsets, ranges
 from robust_control.balls.ambiguity import Ambiguity
 from robust_control.balls.batch import Batch, Worst
 from robust_control.models.criterion import Criterion
@@ -51,6 +51,11 @@ class Atoms(NamedTuple):
     size: Ints
     targets: Columns
     masses: Floats
+
+    def compact(self) -> "Atoms":
+        """A copy without gaps, which outlives the scratch arrays."""
+        entries = ranges(self.start, self.size)
+        return Atoms(offsets(self.size)[:-1], self.size, self.targets[entries], self.masses[entries])
 
 
 class Links(NamedTuple):
@@ -124,7 +129,7 @@ class Stage(ABC):
         return np.ones(values.shape, dtype=bool)
 
     @abstractmethod
-    def explain(self, row: int, future: Floats) -> NoReturn:
+    def explain(self, row: int) -> NoReturn:
         """Raise the reason why a row's value is not finite."""
 
     def worst(self, batch: Batch, radii: Floats, scales: Floats | None = None) -> Worst:

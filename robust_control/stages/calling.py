@@ -42,6 +42,10 @@ class UserFunction:
     ) -> None:
         self.role, self._problem, self._function, self._results = role, problem, function, results
         self.count = len(results) if results else 1
+        # For each result, its space if that holds labels, and None if it is a number.
+        self._labels: list[Any] = (
+            [s if s.kind is object else None for s in results.values()] if results else [None]
+        )
         self._spaces = {
             "state": problem.states,
             "action": problem.actions,
@@ -140,7 +144,7 @@ class UserFunction:
         """Raise for the first faulty result."""
         place = int(faulty.argmax())
         call = calls.entries(np.array([place]))
-        self._answers(self._plainly, call)
+        self.answers(call)  # raises the function's own error, if it has one
         result = out[0, place] if self.count == 1 else tuple(out[:, place].tolist())
         raise ModelError(
             f"{self.role} is {result} at {self.place(call)}. It must be finite: look for a division by zero "
@@ -171,7 +175,7 @@ class UserFunction:
             return False
 
     def _compiled(self) -> Callable[[Calls, Floats], None] | None:
-        if any(space.kind is object for space in (self._results or {}).values()):
+        if any(self._labels):
             return None
         picks = ("",) if self._keys is None else tuple(f"[{key!r}]" for key in self._keys)
         try:
@@ -200,29 +204,20 @@ class UserFunction:
         return self._parameters | ({"t": calls.t} if "t" in self.sources else {})
 
     def _on_arrays(self, calls: Calls, out: Floats) -> None:
-        constants, spaces = self._constants(calls), self._result_spaces()
+        constants = self._constants(calls)
         with np.errstate(all="ignore"):
             for _, columns, target in self._blocks(calls, out):
-                results = self._function(**columns, **constants)
-                for row, result, space in zip(
-                    target,
-                    [results] if self._keys is None else [results[key] for key in self._keys],
-                    spaces,
-                    strict=True,
-                ):
-                    row[:] = (
-                        result
-                        if space is None or space.kind is not object
-                        else space.to_codes(result, self.role)
-                    )
+                returned = self._function(**columns, **constants)
+                for row, result, labels in zip(target, self._parts(returned), self._labels, strict=True):
+                    row[:] = labels.to_codes(result, self.role) if labels else result
         # A reduction such as np.max([a, b]) mixes the entries of a block without any error.
         if out.shape[1] > PROBES:
             places = np.array([3, 10, 15]) * out.shape[1] // 17
             if not _close(out[:, places], self.answers(calls.entries(places))):
                 raise ArithmeticError
 
-    def _result_spaces(self) -> list[Any]:
-        return list(self._results.values()) if self._results else [None]
+    def _parts(self, returned: Any) -> list[Any]:
+        return [returned] if self._keys is None else [returned[key] for key in self._keys]
 
     def _plainly(self, calls: Calls, out: Floats) -> None:
         for part, columns, target in self._blocks(calls, out):
@@ -246,12 +241,11 @@ class UserFunction:
 
     def _codes(self, results: list[Any], calls: Calls) -> Floats:
         """Plain results as `(calls, count)`."""
-        labelled = any(space is not None and space.kind is object for space in self._result_spaces())
         try:
             array = np.array(results if self._fields(results[0]) is None else [])
         except ValueError:
             array = np.empty(0, dtype=object)
-        if array.dtype.kind in "biuf" and array.size == len(results) * self.count and not labelled:
+        if array.dtype.kind in "biuf" and array.size == len(results) * self.count and not any(self._labels):
             self._keys = range(self.count) if array.ndim > 1 else None
             return array.reshape(len(results), self.count).astype(np.float64)
         return np.array([self._code(result, calls, index) for index, result in enumerate(results)])
@@ -268,11 +262,11 @@ class UserFunction:
             ]
         else:
             self._keys = range(len(result)) if isinstance(result, tuple | list) or np.ndim(result) else None
-        values = [plain(result)] if self._keys is None else [plain(result[key]) for key in self._keys]
+        values = list(map(plain, self._parts(result)))
         codes = [
-            float(space.values.index(value)) if space is not None and space.kind is object else float(value)
-            for value, space in zip(values, self._result_spaces(), strict=False)
-            if (value in space.values if space is not None and space.kind is object else is_number(value))
+            float(labels.values.index(value) if labels else value)
+            for value, labels in zip(values, self._labels, strict=False)
+            if (value in labels.values if labels else is_number(value))
         ]
         if not len(codes) == len(values) == self.count:
             wanted = (

@@ -6,7 +6,7 @@ from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
-from robust_control.arrays import Bools, Floats, Ints, cuts, distinct_rows, offsets, product, ranges
+from robust_control.arrays import Bools, Floats, Ints, cuts, distinct_rows, offsets, product
 from robust_control.balls.ambiguity import Ambiguity
 from robust_control.balls.batch import Batch
 from robust_control.errors import ModelError
@@ -103,9 +103,8 @@ class GridStage(Stage):
         return means
 
     def links(self, rows: Ints, atoms: Atoms) -> Links:
-        entries = ranges(atoms.start, atoms.size)
-        points, masses = self.support.columns.take(atoms.targets[entries], axis=1), atoms.masses[entries]
-        calls = self._calls(rows, (points, offsets(atoms.size)[:-1], atoms.size))
+        start, size, targets, masses = atoms.compact()
+        calls = self._calls(rows, (self.support.columns.take(targets, axis=1), start, size))
         parts = [
             self._grid.spread(states, part.size, masses, part.start)
             for part, _, states in self._next_states(calls)
@@ -141,7 +140,7 @@ class GridStage(Stage):
                     )
         return apart.reshape(values.shape)
 
-    def explain(self, row: int, future: Floats) -> NoReturn:
+    def explain(self, row: int) -> NoReturn:
         calls = self._calls(np.array([row]))
         self._payoff.evaluate(calls)
         self._dynamics.evaluate(calls)

@@ -130,7 +130,7 @@ class TabularStage(Stage):
     def observed_points(self) -> int:
         return sum(len(each.successors) for each in self._mdp.estimates) + 1
 
-    def explain(self, row: int, future: Floats) -> NoReturn:
+    def explain(self, row: int) -> NoReturn:
         raise ModelError(f"The value overflows at {self._mdp.labels.pair(row)}. Use larger units of cost.")
 
 

@@ -79,7 +79,7 @@ def confidence_interval(
         _require_every_row(solution.model)
     size = float(np.median(Case(solution.model, laws).sizes("A confidence interval")))
 
-    ambiguity, limits = solution.scheme.ambiguity, None
+    limits = None
     with Workers(threads) as workers:
         stages = [linearise(solution, t, workers) for t in range(solution.criterion.stages)]
         visits = _visits(solution, stages, workers)
@@ -87,7 +87,7 @@ def confidence_interval(
         exposure = sum(each.noise.T @ weights for each, weights in zip(stages, visits, strict=True))
         error = float(np.sqrt(np.square(exposure).sum()))
         # A shared budget mixes actions that come close, which leaves the value smooth.
-        if solution.scheme.policy is None and (ambiguity.norm == np.inf or ambiguity.optimistic):
+        if solution.scheme.policy is None and not solution.scheme.ambiguity.rewards_mixing:
             limits = simulate_limits(
                 solution, stages, visits, size, error, workers, read_rng(0 if rng is None else rng)
             )

@@ -27,7 +27,6 @@ _BLOCK_OUTCOMES = 2**17
 class Response:
     """For some rows of one stage."""
 
-    rows: Ints
     values: Floats
     links: Any  # (rows, states)
     noise: Any  # (rows, observed points)
@@ -51,7 +50,7 @@ def respond(
     blocks = cuts(widths, min(_BLOCK_OUTCOMES, max(widths.sum() / workers.threads, 2**15)))
     values, links, noise = zip(*workers.map(part, blocks, stage.threaded), strict=True)
     matrices = Links.join(links).sparse(len(future)), Links.join(noise).sparse(stage.observed_points)
-    return Response(rows, np.concatenate(values), *matrices)
+    return Response(np.concatenate(values), *matrices)
 
 
 def stack(matrices: Any) -> Any:
@@ -120,9 +119,7 @@ def linearise(solution: Solution, t: int, workers: Workers) -> LinearStage:
             lambda block: decide(stage, future, *block), plan_blocks(stage, workers.threads), stage.threaded
         )
         mix = Mix(*(np.concatenate(column) for column in zip(*(each.mix for each in decisions), strict=True)))
-        radii = np.concatenate(
-            [stage.outcomes(d.mix.rows, future).radii if d.radii is None else d.radii for d in decisions]
-        )
+        radii = np.concatenate([each.radii for each in decisions if each.radii is not None])
     response = respond(stage, future, mix.rows, workers, radii)
     if len(mix.rows) == count:
         return LinearStage(stage, future, response.links, response.noise, response.values)
