@@ -3,16 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from robust_control.balls.base import Ball, WorstCase
-from robust_control.balls.divergences import KL, Burg, Hellinger, NeymanChiSquared, PearsonChiSquared
-from robust_control.balls.rectangular import SRectangular
-from robust_control.balls.transport import BoundedLipschitz, Prokhorov, TotalVariation, Wasserstein
 from robust_control.errors import ConvergenceError, ModelError
-from robust_control.models.data import Conditional, Empirical, PerStage
+from robust_control.inputs.containers import Conditional, Empirical, PerStage
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import Finite, Integers, Interval
-from robust_control.models.tabular import TabularMDP
 from robust_control.radii import Guarantee
+from robust_control.sets.base import Ball, WorstCase
+from robust_control.sets.divergences import KL, Burg, Hellinger, NeymanChiSquared, PearsonChiSquared
+from robust_control.sets.rectangular import SRectangular
+from robust_control.sets.transport import BoundedLipschitz, Prokhorov, TotalVariation, Wasserstein
 from robust_control.simulation import simulate
 from robust_control.solution import Solution, TabularSolution
 from robust_control.solving import evaluate, solve
@@ -21,6 +20,7 @@ from robust_control.statistics.matching import matching_radius
 from robust_control.statistics.regret import RegretBound, prior_regret_bound, regret_bound, samples_needed
 from robust_control.statistics.selection import RadiusSelection, select_radius
 from robust_control.storage import load
+from robust_control.tabular.mdp import TabularMDP
 
 if TYPE_CHECKING:
     from robust_control import plot, problems, studies

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from robust_control.arrays import Floats
+from robust_control.bellman.stage import Mix
 from robust_control.errors import ModelError
-from robust_control.models.data import PerStage
-from robust_control.models.layers import in_order
+from robust_control.functions.calling import UserFunction
+from robust_control.functions.calls import Calls
+from robust_control.functions.snapshot import Freezer, freeze_function
+from robust_control.grid.stage import GridPolicy
+from robust_control.inputs.containers import PerStage
+from robust_control.inputs.numbers import finite_floats, label_array
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import decode_columns, recode
-from robust_control.models.tabular import TabularMDP, as_labels
-from robust_control.models.values import finite_floats, label_array
 from robust_control.solution import GridSolution, Solution, TabularSolution
-from robust_control.stages.base import Mix
-from robust_control.stages.calling import UserFunction
-from robust_control.stages.calls import Calls
-from robust_control.stages.grid import GridPolicy
-from robust_control.stages.snapshot import Freezer, freeze_function
+from robust_control.tabular.mdp import TabularMDP, as_labels
+from robust_control.tabular.rows import in_order
 
 
 def _owner(policy: Any) -> Any:

@@ -6,25 +6,25 @@ from typing import Any
 import numpy as np
 
 from robust_control.arrays import Floats
-from robust_control.balls.base import Ball
-from robust_control.balls.rectangular import SRectangular
 from robust_control.bellman.criteria import Values, solve_values
+from robust_control.bellman.stage import Scheme, Start
 from robust_control.bellman.sweep import Sweeper
+from robust_control.data.laws import read_laws
 from robust_control.errors import ConvergenceError, ModelError
-from robust_control.models.laws import read_laws
+from robust_control.functions.snapshot import freeze_problem
+from robust_control.grid.stage import GridScheme
+from robust_control.inputs.numbers import is_number
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import recode
-from robust_control.models.tabular import TabularMDP
-from robust_control.models.values import is_number
 from robust_control.policies import TablePolicy, check_stages, read_grid_policy
 from robust_control.radii import Radii, grid_radii, tabular_radii
 from robust_control.runtime.progress import Progress
 from robust_control.runtime.workers import Workers
+from robust_control.sets.base import Ball
+from robust_control.sets.rectangular import SRectangular
 from robust_control.solution import GridSolution, Solution, TabularSolution
-from robust_control.stages.base import Scheme, Start
-from robust_control.stages.grid import GridScheme
-from robust_control.stages.snapshot import freeze_problem
-from robust_control.stages.tabular import TabularScheme
+from robust_control.tabular.mdp import TabularMDP
+from robust_control.tabular.stage import TabularScheme
 
 Model = Problem | TabularMDP
 AnyBall = Ball | SRectangular | None

@@ -14,7 +14,7 @@ import pytest
 from scipy import special
 
 import robust_control as rc
-from robust_control.stages import compiling, snapshot
+from robust_control.functions import compiling, snapshot
 from tests.conftest import COARSE, DEMAND, shop
 
 PENALTY = 8.0

@@ -101,7 +101,7 @@ def test_import_is_light():
 
 KERNEL = """
 import robust_control as rc
-from robust_control.balls.divergence_kernel import maximise
+from robust_control.sets.divergence_kernel import maximise
 worst = rc.PearsonChiSquared(0.25).worst_case([0, 1], [0.5, 0.5])
 print(round(worst.value, 9), len(maximise.stats.cache_hits))
 """

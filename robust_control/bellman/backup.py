@@ -8,8 +8,8 @@ from robust_control.arrays import Floats
 from robust_control.bellman.bounds import Bounds, Search
 from robust_control.bellman.budgets import best_shared, follow_shared
 from robust_control.bellman.decisions import Decision, keep, require_finite, room_for_atoms
+from robust_control.bellman.stage import Mix, Solved, Stage
 from robust_control.runtime.workers import Workers
-from robust_control.stages.base import Mix, Stage
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Backup:
         """Solve nature's problem only for rows whose lower bound could still win."""
         stage, future = self.stage, self.future
         search = Search(stage, bounds, self.carry if self.prune else -np.inf, first, last)
-        atoms = room_for_atoms(stage.widths[first:last]) if self.with_atoms else None
+        atoms = room_for_atoms(stage, stage.widths[first:last]) if self.with_atoms else None
         bounding = self.prune and stage.ambiguity.holds_back
         rows = search.leaders.copy()
         while len(rows):
@@ -55,9 +55,13 @@ class Backup:
             if not len(rivals):
                 break
             # Any law in the ball bounds a row from below, and the worst case just found is a good one.
-            means = stage.expect(rivals, future, outcomes.batch, worst.q, owners) if bounding else None
+            means = (
+                stage.lower_bounds(rivals, future, Solved(outcomes.batch, worst.q, owners))
+                if bounding
+                else None
+            )
             rows = search.least_open(rivals, owners, means)
-            bounding &= stage.shares_ball  # a row's nominal law has nothing new to say the next time
+            bounding &= stage.learns_from_solved_rows
         return Decision(search.best, float(search.magnitude.max()), Mix.pure(search.leaders.copy()), atoms)
 
     def _follow(self, mix: Mix, first: int, last: int) -> Decision:
@@ -65,7 +69,7 @@ class Backup:
         outcomes = stage.outcomes(mix.rows, self.future)
         worst = stage.worst(outcomes.batch, outcomes.radii)
         require_finite(stage, mix.rows, worst.value)
-        atoms = room_for_atoms(outcomes.batch.size) if self.with_atoms else None
+        atoms = room_for_atoms(stage, outcomes.batch.size) if self.with_atoms else None
         if atoms is not None:
             keep(atoms, outcomes, worst, np.arange(len(mix.rows)))
         states = mix.rows // stage.available.shape[1] - first

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from robust_control.arrays import EPSILON, Bools, Floats, Ints
-from robust_control.balls.batch import Worst
 from robust_control.bellman import bounds_kernel as kernel
-from robust_control.runtime.memory import scratch
-from robust_control.stages.base import Stage
+from robust_control.bellman.stage import Stage
+from robust_control.sets.batch import Worst
 
 _NO_MEANS = np.empty(0)
 
@@ -51,8 +50,8 @@ class Search:
         )
         self._table = slots, first, bounds.lower, self.best, self.leaders, self.magnitude
         self._lists = (
-            scratch("open", count * slots + 1, np.int64),
-            scratch("owners", count * slots + 1, np.int64),
+            stage.workspace.array("open", count * slots + 1, np.int64),
+            stage.workspace.array("owners", count * slots + 1, np.int64),
         )
 
     def enter(self, rows: Ints, worst: Worst) -> tuple[Bools, Ints, Ints]:

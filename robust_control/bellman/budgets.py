@@ -3,12 +3,12 @@
 import numpy as np
 
 from robust_control.arrays import Floats, Ints, offsets, ranges
-from robust_control.balls.batch import Worst
 from robust_control.bellman import budget_kernel as kernel
 from robust_control.bellman.bounds_kernel import TIE
 from robust_control.bellman.decisions import Decision, keep, require_finite, room_for_atoms
+from robust_control.bellman.stage import Atoms, Mix, Stage
 from robust_control.runtime.workers import Workers
-from robust_control.stages.base import Atoms, Mix, Stage
+from robust_control.sets.batch import Worst
 
 _MOST_STEPS = 200
 
@@ -36,14 +36,14 @@ def best_shared(
     count, slots = available.shape
     base, usable = first * slots, np.flatnonzero(available)
     nominal = np.full((count, slots), np.inf)
-    nominal.ravel()[usable] = stage.expect(usable + base, future)
+    nominal.ravel()[usable] = stage.lower_bounds(usable + base, future, None)
     least = nominal.min(axis=1, keepdims=True)
     rows = np.arange(count) * slots + (nominal <= least + TIE * np.abs(least)).argmax(axis=1)
 
     table, level, magnitude = np.zeros((6, count, slots)), np.full(count, np.inf), np.empty(count)
     parts, radii = table[kernel.PART].ravel(), np.empty(count * slots)
     tried, upcoming = np.empty((count, slots), dtype=bool), np.empty(count * slots, np.int64)
-    atoms = room_for_atoms(np.repeat(stage.widths[first:last], slots)) if with_atoms else None
+    atoms = room_for_atoms(stage, np.repeat(stage.widths[first:last], slots)) if with_atoms else None
     power = stage.ambiguity.norm / stage.ambiguity.ball.order
     parts[rows] = 1.0
     for step in range(_MOST_STEPS):
@@ -66,7 +66,7 @@ def best_shared(
 def follow_shared(stage: Stage, future: Floats, mix: Mix, with_atoms: bool, workers: Workers) -> Decision:
     """Nature's best split of each state's budget against given mixed actions."""
     states = mix.rows // stage.available.shape[1]
-    atoms = room_for_atoms(stage.widths[states]) if with_atoms else None
+    atoms = room_for_atoms(stage, stage.widths[states]) if with_atoms else None
     states = states - states[0]
     sizes = np.bincount(states)
     bounds, power = offsets(sizes), stage.ambiguity.norm / stage.ambiguity.ball.order

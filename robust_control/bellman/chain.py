@@ -8,8 +8,8 @@ import numpy as np
 
 from robust_control.arrays import Floats
 from robust_control.bellman import chain_kernel as kernel
+from robust_control.bellman.stage import Links
 from robust_control.runtime.workers import Workers
-from robust_control.stages.base import Links
 
 _DENSE_STATES = 64
 _THREADED_ENTRIES = 350_000

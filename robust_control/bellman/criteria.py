@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from robust_control.arrays import EPSILON, Floats
+from robust_control.bellman.stage import Mix
 from robust_control.bellman.sweep import Pass, Sweeper
 from robust_control.errors import ConvergenceError
-from robust_control.stages.base import Mix
 
 RELATIVE_TOLERANCE = 1e-9
 

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from robust_control.arrays import Bools, Floats, Ints, offsets
-from robust_control.balls.batch import Worst
 from robust_control.bellman.bounds_kernel import keep_atoms
-from robust_control.runtime.memory import scratch
-from robust_control.stages.base import Atoms, Mix, Outcomes, Stage
+from robust_control.bellman.stage import Atoms, Mix, Outcomes, Stage
+from robust_control.sets.batch import Worst
 
 
 class Decision(NamedTuple):
@@ -20,9 +19,10 @@ class Decision(NamedTuple):
     radii: Floats | None = None  # used for each row; None after a search, which uses the whole radius
 
 
-def room_for_atoms(widths: Ints) -> Atoms:
+def room_for_atoms(stage: Stage, widths: Ints) -> Atoms:
     bounds = offsets(widths + 1)
-    targets, masses = scratch("kept targets", bounds[-1], np.uint32), scratch("kept masses", bounds[-1])
+    targets = stage.workspace.array("kept targets", bounds[-1], np.uint32)
+    masses = stage.workspace.array("kept masses", bounds[-1])
     return Atoms(bounds[:-1], np.zeros(len(widths), np.int64), targets, masses)
 
 

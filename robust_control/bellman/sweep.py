@@ -12,9 +12,9 @@ from robust_control.bellman.bounds import Bounds
 from robust_control.bellman.bounds_kernel import TIE
 from robust_control.bellman.chain import Chain, ChainSolver, Piece
 from robust_control.bellman.decisions import Decision
+from robust_control.bellman.stage import Links, Mix, Scheme, Stage, Start
 from robust_control.runtime.progress import Progress
 from robust_control.runtime.workers import Workers
-from robust_control.stages.base import Links, Mix, Scheme, Stage, Start
 
 ROUNDING = 2 * TIE  # of a backup, relative to its outcomes: the slack for ties, and as much for arithmetic
 CHAIN_BUDGET = 2**30  # bytes
@@ -127,7 +127,7 @@ class Sweeper:
     def _piece(self, stage: Stage, decision: Decision, first: int, last: int) -> Piece | None:
         if decision.atoms is None:
             return None
-        if self._chain_bytes > CHAIN_BUDGET and stage.shares_ball:
+        if self._chain_bytes > CHAIN_BUDGET and stage.links_outgrow_atoms:
             return Piece(first, last, partial(stage.links, decision.mix.rows, decision.atoms.compact()))
         rows, shares = decision.mix
         links = stage.links(rows, decision.atoms)

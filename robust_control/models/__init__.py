@@ -1,1 +1,1 @@
-"""Descriptions of problems and data, and their checks."""
+"""What a user describes: spaces, a criterion and a `Problem`."""

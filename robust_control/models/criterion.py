@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from robust_control.errors import ModelError
-from robust_control.models.values import is_number, whole_number
+from robust_control.inputs.numbers import is_number, whole_number
 
 
 @dataclass(frozen=True)

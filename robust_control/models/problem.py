@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from robust_control.errors import ModelError, suggest
+from robust_control.inputs.numbers import is_number, plain, read_only
 from robust_control.models.criterion import Criterion, read_criterion
-from robust_control.models.points import read_states
+from robust_control.models.encoding import read_states
 from robust_control.models.spaces import Space, Spaces
-from robust_control.models.values import is_number, plain, read_only
+from robust_control.runtime.pickling import Portable
 
 Function = Callable[..., Any]
 OUTSIDE = ("error", "clip", "forbid")
@@ -150,11 +151,9 @@ class Problem:
         return replace(self, **changes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle  # the standard pickler refuses lambdas
-
         arguments = {each.name: getattr(self, each.name) for each in fields(self) if each.init}
         plain_dicts = {k: dict(v) for k, v in arguments.items() if isinstance(v, MappingProxyType)}
-        return _unpickle, (cloudpickle.dumps(arguments | plain_dicts),)
+        return _unpickle, (Portable(arguments | plain_dicts),)
 
     def __repr__(self) -> str:
         spaces = ", ".join(f"{k}={dict(getattr(self, k))}" for k in ("states", "actions", "disturbances"))
@@ -165,10 +164,8 @@ def end_role(action: str, side: str) -> str:
     return f"the {side} end of {action!r}"
 
 
-def _unpickle(payload: bytes) -> Problem:
-    import cloudpickle
-
-    return Problem(**cloudpickle.loads(payload))
+def _unpickle(arguments: dict[str, Any]) -> Problem:
+    return Problem(**arguments)
 
 
 def _read_spaces(spaces: Any, what: str, bare_name: str) -> Spaces:

@@ -13,7 +13,7 @@ import numpy as np
 
 from robust_control.arrays import EPSILON, Array, Floats
 from robust_control.errors import ModelError, suggest
-from robust_control.models.values import (
+from robust_control.inputs.numbers import (
     as_array,
     finite_floats,
     is_number,

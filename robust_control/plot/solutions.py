@@ -7,10 +7,10 @@ import numpy as np
 
 from robust_control.arrays import Array
 from robust_control.errors import ModelError, suggest
-from robust_control.models.data import Empirical
-from robust_control.models.points import read_query
+from robust_control.inputs.containers import Empirical
+from robust_control.inputs.numbers import label_array, plain
+from robust_control.models.encoding import read_query
 from robust_control.models.spaces import decode_columns
-from robust_control.models.values import label_array, plain
 from robust_control.plot.axes import dashes, legend, one_panel, place, text
 from robust_control.solution import GridSolution, Solution
 

@@ -8,16 +8,16 @@ import numpy as np
 from scipy import special
 
 from robust_control.arrays import Floats
-from robust_control.balls.base import Ball
-from robust_control.balls.divergences import Burg, Divergence, Hellinger, NeymanChiSquared
-from robust_control.balls.transport import (
+from robust_control.errors import ModelError
+from robust_control.radii import concentration
+from robust_control.sets.base import Ball
+from robust_control.sets.divergences import Burg, Divergence, Hellinger, NeymanChiSquared
+from robust_control.sets.transport import (
     BoundedLipschitz,
     Prokhorov,
     TotalVariation,
     Wasserstein,
 )
-from robust_control.errors import ModelError
-from robust_control.radii import concentration
 
 _TUNE = "or choose the radius with rc.select_radius"
 

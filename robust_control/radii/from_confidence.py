@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 
 from robust_control.arrays import Floats, product
-from robust_control.balls.base import Ball
-from robust_control.balls.transport import GroundedTransport, Wasserstein
+from robust_control.data.laws import Law, Laws
 from robust_control.errors import ModelError
-from robust_control.models.laws import Law, Laws
-from robust_control.models.layers import Layer
 from robust_control.models.problem import Problem
-from robust_control.models.tabular import TabularMDP
 from robust_control.radii import concentration
 from robust_control.radii.certified import Evidence, certified_radius
 from robust_control.radii.guarantee import Guarantee, word
 from robust_control.radii.independence import require_samples
+from robust_control.sets.base import Ball
+from robust_control.sets.transport import GroundedTransport, Wasserstein
+from robust_control.tabular.mdp import TabularMDP
+from robust_control.tabular.rows import Layer
 
 
 def for_laws(

@@ -3,8 +3,8 @@
 import numpy as np
 
 from robust_control.arrays import Floats
+from robust_control.data.laws import Laws
 from robust_control.errors import ModelError
-from robust_control.models.laws import Laws
 from robust_control.models.spaces import Spaces
 
 _MOST_CORRELATION = 0.2

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from robust_control.arrays import Floats
-from robust_control.balls.ambiguity import Ambiguity
-from robust_control.balls.base import Ball
-from robust_control.balls.rectangular import split_ambiguity
+from robust_control.data.laws import Laws
 from robust_control.errors import ModelError
-from robust_control.models.laws import Laws
-from robust_control.models.layers import Layer
+from robust_control.inputs.numbers import is_number, plain
 from robust_control.models.problem import Problem
-from robust_control.models.tabular import TabularMDP
-from robust_control.models.values import is_number, plain
 from robust_control.radii.guarantee import Guarantee
+from robust_control.sets.ambiguity import Ambiguity
+from robust_control.sets.base import Ball
+from robust_control.sets.rectangular import split_ambiguity
+from robust_control.tabular.mdp import TabularMDP
+from robust_control.tabular.rows import Layer
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,18 +1,11 @@
-"""Refusing work that cannot fit in memory, and reusing scratch arrays."""
+"""Refusing work that cannot fit in memory."""
 
-import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from robust_control.arrays import Array
 from robust_control.errors import ModelError
 
 _ALWAYS_FITS = 2**27
-_LARGEST_KEPT = 2**22
-_local = threading.local()
 
 
 def memory_limit() -> float:
@@ -32,17 +25,3 @@ def require_memory(size: float, what: str, remedy: str) -> None:
             f"The problem is too large: {what} would need about {size / 1e9:,.1f} GB of memory, and the "
             f"limit on this machine is {limit / 1e9:,.1f} GB. {remedy}"
         )
-
-
-def scratch(name: str, size: int, dtype: Any = np.float64) -> Array:
-    """An uninitialised array, valid until this thread next asks for `name`.
-
-    Fresh memory costs a page fault every 4 kB, which is more than most kernels spend on it.
-    """
-    kept = _local.__dict__
-    array = kept.get(name)
-    if array is None or len(array) < size:
-        array = np.empty(size + size // 4, dtype)
-        if size <= _LARGEST_KEPT:
-            kept[name] = array
-    return array[:size]

@@ -1,4 +1,4 @@
-"""The threads of one solve."""
+"""The threads of one solve, and their scratch space."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, Self, TypeVar
 
 from robust_control.errors import ModelError
+from robust_control.runtime.workspace import Workspace
 
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
@@ -30,6 +31,7 @@ class Workers:
         if threads is not None and (not isinstance(threads, Integral) or threads < 1):
             raise ModelError(f"threads={threads!r} must be a whole number from 1, or None for every core.")
         self.threads = available_cores() if threads is None else int(threads)
+        self.workspace = Workspace()
         self._pool: ThreadPoolExecutor | None = None
         self._abandoned = False
 

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 
 from robust_control.arrays import Floats
+from robust_control.data.laws import read_laws
 from robust_control.errors import ModelError
-from robust_control.models.data import named_columns
-from robust_control.models.laws import read_laws
-from robust_control.models.points import WIDEN, read_states, split_columns
+from robust_control.functions.calling import Functions
+from robust_control.functions.calls import Calls
+from robust_control.functions.snapshot import freeze_problem
+from robust_control.grid.choices import ActionRules
+from robust_control.grid.leaving import check_next_states
+from robust_control.inputs.containers import named_columns
+from robust_control.inputs.numbers import as_array
+from robust_control.models.encoding import WIDEN, read_states, split_columns
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import decode_columns
-from robust_control.models.values import as_array
 from robust_control.policies import read_grid_policy
 from robust_control.simulation.world import PAYMENT, Record, as_runs
-from robust_control.stages.calling import Functions
-from robust_control.stages.calls import Calls
-from robust_control.stages.choices import ActionRules
-from robust_control.stages.leaving import check_next_states
-from robust_control.stages.snapshot import freeze_problem
 
 
 class GridWorld:

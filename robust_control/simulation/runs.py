@@ -8,9 +8,8 @@ import numpy as np
 
 from robust_control.arrays import Array
 from robust_control.errors import ModelError
+from robust_control.inputs.numbers import label_array, read_rng, whole_number
 from robust_control.models.criterion import Criterion
-from robust_control.models.tabular import TabularMDP
-from robust_control.models.values import label_array, read_rng, whole_number
 from robust_control.runtime.memory import require_memory
 from robust_control.runtime.progress import Progress
 from robust_control.simulation.grid import GridWorld
@@ -18,6 +17,7 @@ from robust_control.simulation.tabular import TableWorld
 from robust_control.simulation.world import PAYMENT, Record, World
 from robust_control.solution import Solution
 from robust_control.solving import Model, check_model
+from robust_control.tabular.mdp import TabularMDP
 
 if TYPE_CHECKING:
     import xarray

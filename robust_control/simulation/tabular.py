@@ -7,9 +7,9 @@ import numpy as np
 
 from robust_control.arrays import Floats, Ints
 from robust_control.errors import ModelError
-from robust_control.models.tabular import TabularMDP
 from robust_control.policies import TablePolicy
 from robust_control.simulation.world import PAYMENT, Record, as_runs
+from robust_control.tabular.mdp import TabularMDP
 
 
 class TableWorld:

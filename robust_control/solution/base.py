@@ -10,11 +10,11 @@ import numpy as np
 
 from robust_control.arrays import Array, Floats
 from robust_control.bellman.criteria import Values
+from robust_control.bellman.stage import Scheme
 from robust_control.errors import ModelError
-from robust_control.models.data import Empirical
-from robust_control.models.values import finite_floats, plain
+from robust_control.inputs.containers import Empirical
+from robust_control.inputs.numbers import finite_floats, plain
 from robust_control.radii import Guarantee, Radii
-from robust_control.stages.base import Scheme
 
 if TYPE_CHECKING:
     import xarray

@@ -7,14 +7,14 @@ import numpy as np
 from robust_control.arrays import Floats, distinct_rows
 from robust_control.bellman.sweep import decide, look_ahead
 from robust_control.errors import ModelError
-from robust_control.models.data import Empirical
-from robust_control.models.points import read_query
+from robust_control.grid.stage import GridScheme
+from robust_control.inputs.containers import Empirical
+from robust_control.inputs.numbers import plain
+from robust_control.models.encoding import read_query
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import decode_columns
-from robust_control.models.values import plain
 from robust_control.runtime.workers import Workers
 from robust_control.solution.base import Solution
-from robust_control.stages.grid import GridScheme
 
 if TYPE_CHECKING:
     import xarray

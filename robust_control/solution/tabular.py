@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from robust_control.arrays import Floats, Ints, offsets
+from robust_control.bellman.stage import Mix
 from robust_control.bellman.sweep import decide, plan_blocks
 from robust_control.errors import ModelError
-from robust_control.models.data import Empirical
-from robust_control.models.tabular import TabularMDP
-from robust_control.models.values import plain
+from robust_control.inputs.containers import Empirical
+from robust_control.inputs.numbers import plain
+from robust_control.runtime.workers import Workers
 from robust_control.solution.base import Solution
-from robust_control.stages.base import Mix
-from robust_control.stages.tabular import TabularScheme
+from robust_control.tabular.mdp import TabularMDP
+from robust_control.tabular.stage import TabularScheme
 
 if TYPE_CHECKING:
     import xarray
@@ -81,14 +82,14 @@ class TabularSolution(Solution):
         from scipy import sparse
 
         t = self.criterion.stage_of(t)
-        blocks = plan_blocks(self.scheme.stage(t), self.model.shape[1])
+        blocks = plan_blocks(self.scheme.stage(t, Workers(1)), self.model.shape[1])
         return sparse.vstack([self._laws(t, *block) for block in blocks], format="csr")
 
     def _laws(self, t: int, first: int, last: int) -> Any:
         """Nature's law for each row of some states. Rows that get none of a shared budget stay nominal."""
         from scipy import sparse
 
-        stage, future, slots = self.scheme.stage(t), self.future(t), self.model.shape[1]
+        stage, future, slots = self.scheme.stage(t, Workers(1)), self.future(t), self.model.shape[1]
         rows = first * slots + np.flatnonzero(stage.available[first:last])
         radii = stage.radii(rows)
         if stage.ambiguity.norm < np.inf:

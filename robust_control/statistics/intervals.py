@@ -7,15 +7,15 @@ import numpy as np
 
 from robust_control.arrays import Floats
 from robust_control.bellman.chain import Chain, ChainSolver, Piece, cycle_matrix
+from robust_control.bellman.stage import Links
 from robust_control.errors import ModelError
-from robust_control.models.tabular import TabularMDP
-from robust_control.models.values import read_rng, share
+from robust_control.inputs.numbers import read_rng, share
 from robust_control.radii.independence import require_samples
 from robust_control.runtime.memory import require_memory
 from robust_control.runtime.workers import Workers
 from robust_control.solution import GridSolution, Solution
-from robust_control.stages.base import Links
 from robust_control.statistics.resampling import Case
+from robust_control.tabular.mdp import TabularMDP
 
 _ENOUGH_FOR_QUANTILES = 500
 

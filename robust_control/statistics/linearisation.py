@@ -5,20 +5,20 @@ one entry for each observed point. Rows that rest on the same samples share entr
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
 
 from robust_control.arrays import Columns, Floats, Ints, cuts
-from robust_control.balls.batch import Worst
 from robust_control.bellman.decisions import keep, room_for_atoms
+from robust_control.bellman.sampled import SampledStage
+from robust_control.bellman.stage import Links, Mix, Outcomes
 from robust_control.bellman.sweep import decide, plan_blocks
 from robust_control.runtime.jit import kernel
-from robust_control.runtime.memory import scratch
 from robust_control.runtime.workers import Workers
+from robust_control.sets.batch import Worst
 from robust_control.solution import Solution
-from robust_control.stages.base import Links, Mix, Outcomes, Stage
 
 _BLOCK_OUTCOMES = 2**17
 
@@ -33,7 +33,7 @@ class Response:
 
 
 def respond(
-    stage: Stage, future: Floats, rows: Ints, workers: Workers, radii: Floats | None = None
+    stage: SampledStage, future: Floats, rows: Ints, workers: Workers, radii: Floats | None = None
 ) -> Response:
     slots = stage.available.shape[1]
 
@@ -41,9 +41,9 @@ def respond(
         own = rows[slice(*block)]
         outcomes = stage.outcomes(own, future)
         batch, used = outcomes.batch, outcomes.radii if radii is None else radii[slice(*block)]
-        worst, side = Worst.empty(batch, scratch("q", len(batch.z))), stage.ambiguity.side
+        worst, side = Worst.empty(batch, stage.workspace.array("q", len(batch.z))), stage.ambiguity.side
         influence = stage.ambiguity.ball.influence(batch, stage.geometry, used, worst)
-        keep(atoms := room_for_atoms(batch.size), outcomes, worst, np.arange(len(own)))
+        keep(atoms := room_for_atoms(stage, batch.size), outcomes, worst, np.arange(len(own)))
         return side * worst.value, stage.links(own, atoms), _noise(stage, own, outcomes, influence)
 
     widths = stage.widths[rows // slots]
@@ -57,7 +57,7 @@ def stack(matrices: Any) -> Any:
     return matrices[0] if len(matrices) == 1 else sparse.vstack(matrices, format="csr")
 
 
-def _noise(stage: Stage, rows: Ints, outcomes: Outcomes, influence: Floats) -> Links:
+def _noise(stage: SampledStage, rows: Ints, outcomes: Outcomes, influence: Floats) -> Links:
     batch, (first, sizes) = outcomes.batch, stage.samples(rows)
     noise = Links(
         np.empty(len(rows) + 1, np.int64),
@@ -98,7 +98,7 @@ def _centre(
 
 @dataclass(frozen=True, eq=False)
 class LinearStage:
-    stage: Stage
+    stage: SampledStage
     future: Floats
     links: Any  # (states, states), under the policy
     noise: Any  # (states, observed points)
@@ -108,7 +108,7 @@ class LinearStage:
 def linearise(solution: Solution, t: int, workers: Workers) -> LinearStage:
     """With a shared budget, each action is taken at its own radius in the saddle point."""
     stage, future, mix, radii = (
-        solution.scheme.stage(t, workers),
+        cast(SampledStage, solution.scheme.stage(t, workers)),
         solution.future(t),
         solution.values.mixes[t],
         None,

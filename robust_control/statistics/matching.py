@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from robust_control.balls.rectangular import SRectangular
 from robust_control.errors import ModelError
-from robust_control.models.tabular import TabularMDP
-from robust_control.models.values import is_number
+from robust_control.inputs.numbers import is_number
+from robust_control.sets.rectangular import SRectangular
 from robust_control.solving import solve
+from robust_control.tabular.mdp import TabularMDP
 
 
 def matching_radius(mdp: TabularMDP, s_rectangular: SRectangular, **options: Any) -> float:

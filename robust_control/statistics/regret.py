@@ -5,17 +5,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from robust_control.balls.base import Ball
-from robust_control.balls.geometry import METRICS
-from robust_control.balls.rectangular import SRectangular, split_ambiguity
-from robust_control.balls.transport import GroundedTransport
 from robust_control.errors import ModelError
-from robust_control.models.tabular import TabularMDP
-from robust_control.models.values import is_number, share
+from robust_control.inputs.numbers import is_number, share
 from robust_control.radii import tabular_radii
+from robust_control.sets.base import Ball
+from robust_control.sets.geometry import METRICS
+from robust_control.sets.rectangular import SRectangular, split_ambiguity
+from robust_control.sets.transport import GroundedTransport
 from robust_control.solution import GridSolution, Solution
 from robust_control.solving import solve
 from robust_control.statistics.intervals import check_solution
+from robust_control.tabular.mdp import TabularMDP
 
 
 class RegretBound(float):

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robust_control.arrays import Array, Floats, Ints
+from robust_control.data.laws import Laws, read_laws, sample_law
 from robust_control.errors import ModelError
-from robust_control.models.laws import Laws, read_laws, sample_law
-from robust_control.models.layers import Layer
+from robust_control.inputs.numbers import whole_number
 from robust_control.models.problem import Problem
-from robust_control.models.tabular import TabularMDP
-from robust_control.models.values import whole_number
 from robust_control.solving import Model, check_model
+from robust_control.tabular.mdp import TabularMDP
+from robust_control.tabular.rows import Layer
 
 
 class Case(NamedTuple):

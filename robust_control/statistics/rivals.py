@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from robust_control.arrays import Floats, Ints, cuts
+from robust_control.bellman.stage import Solved
 from robust_control.runtime.workers import Workers
 from robust_control.statistics.linearisation import LinearStage, respond, stack
 
@@ -77,12 +78,14 @@ class RivalSearch:
         if not stage.ambiguity.holds_back:
             outcomes = stage.outcomes(rows, future)
             bounds[owners, places] = stage.worst(outcomes.batch, outcomes.radii).value
-        elif stage.shares_ball:
+        elif stage.learns_from_solved_rows:
             solved = stage.outcomes(self.played[states], future)
             q = stage.worst(solved.batch, solved.radii).q
-            bounds[owners, places] = stage.expect(rows, future, solved.batch, q, np.ascontiguousarray(owners))
+            bounds[owners, places] = stage.lower_bounds(
+                rows, future, Solved(solved.batch, q, np.ascontiguousarray(owners))
+            )
         else:
-            bounds[owners, places] = stage.expect(rows, future)
+            bounds[owners, places] = stage.lower_bounds(rows, future, None)
         close = stage.stand_apart(bounds) & (bounds <= (self.linear.values[states] + reach)[:, None])
         close[np.arange(len(states)), self.played[states] % slots] = False
         crowded = np.flatnonzero(close.sum(axis=1) > _MOST_RIVALS)

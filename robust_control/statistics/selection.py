@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from robust_control.arrays import Floats
-from robust_control.balls.base import Ball, read_radius
-from robust_control.balls.rectangular import SRectangular, split_ambiguity
-from robust_control.balls.transport import TotalVariation
 from robust_control.errors import ModelError, suggest
-from robust_control.models.values import read_rng, share, whole_number
+from robust_control.inputs.numbers import read_rng, share, whole_number
 from robust_control.runtime.progress import Progress
+from robust_control.sets.base import Ball, read_radius
+from robust_control.sets.rectangular import SRectangular, split_ambiguity
+from robust_control.sets.transport import TotalVariation
 from robust_control.solution import Solution
 from robust_control.solving import Model, evaluate, solve
 from robust_control.statistics.resampling import Case

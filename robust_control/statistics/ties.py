@@ -26,7 +26,7 @@ _NEGLIGIBLE_BIAS = 0.15  # standard errors; it would cost a 95% interval a quart
 
 def _draw(stages: list[LinearStage], noises: list[Any], count: int, rng: np.random.Generator) -> list[Floats]:
     """Z for each stage's rows."""
-    if len(stages) == 1 and not stages[0].stage.shares_ball:  # no two rows share a sample
+    if len(stages) == 1 and not stages[0].stage.shares_samples:  # no two rows share a sample
         return [np.sqrt(row_variance(noises[0]))[:, None] * rng.standard_normal((noises[0].shape[0], count))]
     g = rng.standard_normal((noises[0].shape[1], count))
     return [noise @ g for noise in noises]
@@ -94,11 +94,11 @@ def simulate_limits(
     large = count * len(stages) > _PROBED_STAGES * _PROBED_STATES
     if (
         large
-        and stages[0].stage.shares_ball
+        and stages[0].stage.shares_samples
         and _probe_bias(searches, visits, rng) <= _NEGLIGIBLE_BIAS * error
     ):
         return None
-    everywhere = not (large and stages[0].stage.shares_ball)
+    everywhere = not (large and stages[0].stage.shares_samples)
     visited = [np.flatnonzero(everywhere | (weights >= _RARE * weights.mean())) for weights in visits]
     contests = list(map(RivalSearch.contest, searches, visited))
     if not any(contest.rounds for contest in contests):

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from robust_control.arrays import Array, Floats, product
+from robust_control.functions.calls import Calls
+from robust_control.grid.stage import GridScheme
+from robust_control.inputs.numbers import is_number
 from robust_control.models.problem import Problem
-from robust_control.models.tabular import TabularMDP
-from robust_control.models.values import is_number
 from robust_control.solution import Solution
-from robust_control.stages.calls import Calls
-from robust_control.stages.grid import GridScheme
+from robust_control.tabular.mdp import TabularMDP
 
 _PROBES = 2048
 

@@ -8,24 +8,24 @@ from typing import Any
 import numpy as np
 
 from robust_control.arrays import Array, offsets
-from robust_control.balls import divergences, transport
-from robust_control.balls.ambiguity import Ambiguity
-from robust_control.balls.base import Ball
-from robust_control.balls.rectangular import SRectangular, split_ambiguity
 from robust_control.bellman.criteria import Values
+from robust_control.bellman.stage import Mix
+from robust_control.data.laws import Law, Laws, Split
 from robust_control.errors import ModelError
-from robust_control.models.laws import Law, Laws, Split
-from robust_control.models.tabular import TabularMDP
-from robust_control.models.values import is_number, plain
+from robust_control.functions.snapshot import freeze_problem
+from robust_control.grid.stage import GridScheme
+from robust_control.inputs.numbers import is_number, plain
 from robust_control.policies import TablePolicy, read_grid_policy
 from robust_control.radii import Guarantee, Radii
+from robust_control.sets import divergences, transport
+from robust_control.sets.ambiguity import Ambiguity
+from robust_control.sets.base import Ball
+from robust_control.sets.rectangular import SRectangular, split_ambiguity
 from robust_control.solution import GridSolution, Solution, TabularSolution
 from robust_control.solving import Model, check_model
-from robust_control.stages.base import Mix
-from robust_control.stages.grid import GridScheme
-from robust_control.stages.snapshot import freeze_problem
-from robust_control.stages.tabular import TabularScheme
 from robust_control.storage import netcdf, signature
+from robust_control.tabular.mdp import TabularMDP
+from robust_control.tabular.stage import TabularScheme
 
 _BALLS: dict[str, Any] = {
     ball.__name__: ball

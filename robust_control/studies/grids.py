@@ -8,13 +8,13 @@ import numpy as np
 import xarray
 
 from robust_control.arrays import Floats
+from robust_control.data.laws import read_laws
 from robust_control.errors import ModelError
-from robust_control.models.laws import read_laws
+from robust_control.functions.snapshot import freeze_problem
+from robust_control.grid.nodes import StateGrid, axes_of, read_grid
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import decode_columns
 from robust_control.solving import AnyBall, solve
-from robust_control.stages.nodes import StateGrid, axes_of, read_grid
-from robust_control.stages.snapshot import freeze_problem
 from robust_control.studies.checkpoint import Checkpoint, Task
 from robust_control.studies.runner import describe_options, labelled, run_tasks
 

@@ -11,18 +11,18 @@ import xarray
 from joblib import Parallel, delayed
 
 from robust_control.arrays import Floats
-from robust_control.balls.base import Ball
-from robust_control.balls.rectangular import SRectangular
 from robust_control.errors import ConvergenceError, ModelError
-from robust_control.models.data import PerStage
+from robust_control.functions.snapshot import freeze_problem
+from robust_control.inputs.containers import PerStage
+from robust_control.inputs.numbers import read_rng, whole_number
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import decode_columns
-from robust_control.models.values import read_rng, whole_number
 from robust_control.runtime.memory import require_memory
 from robust_control.runtime.progress import Progress
+from robust_control.sets.base import Ball
+from robust_control.sets.rectangular import SRectangular
 from robust_control.solution import Solution
 from robust_control.solving import Model, solve
-from robust_control.stages.snapshot import freeze_problem
 from robust_control.statistics.resampling import Case
 from robust_control.storage.signature import fingerprint
 from robust_control.studies.checkpoint import Checkpoint, Task

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import xarray
 
-from robust_control.balls.base import read_radius
-from robust_control.balls.rectangular import SRectangular, split_ambiguity
 from robust_control.errors import ModelError
-from robust_control.models.values import share
+from robust_control.inputs.numbers import share
 from robust_control.radii import grid_radii, tabular_radii
+from robust_control.sets.base import read_radius
+from robust_control.sets.rectangular import SRectangular, split_ambiguity
 from robust_control.solving import Model, evaluate, solve
 from robust_control.statistics.intervals import confidence_interval
 from robust_control.statistics.resampling import Case

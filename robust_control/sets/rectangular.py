@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from robust_control.balls.base import Ball, Radius
 from robust_control.errors import ModelError
-from robust_control.models.values import is_number
+from robust_control.inputs.numbers import is_number
+from robust_control.sets.base import Ball, Radius
 
 
 class SRectangular:

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from robust_control.arrays import Floats, Ints, product
+from robust_control.data.known_laws import Joint, Marginal, is_distribution
+from robust_control.data.merging import MOST_POINTS, merge
 from robust_control.errors import ModelError, suggest
-from robust_control.models.data import Conditional, Empirical, PerStage
-from robust_control.models.known_laws import Joint, Marginal, is_distribution
-from robust_control.models.merging import MOST_POINTS, merge
-from robust_control.models.points import WIDEN, read_points, split_columns
+from robust_control.inputs.containers import Conditional, Empirical, PerStage
+from robust_control.inputs.numbers import plain
+from robust_control.models.encoding import WIDEN, read_points, split_columns
 from robust_control.models.spaces import Integers, Space, Spaces
-from robust_control.models.values import plain
 
 if TYPE_CHECKING:
     from robust_control.models.problem import Problem

@@ -8,7 +8,7 @@ import numpy as np
 
 from robust_control.arrays import Array, Floats
 from robust_control.errors import ModelError
-from robust_control.models.values import as_array, probabilities, read_only, whole_number
+from robust_control.inputs.numbers import as_array, probabilities, read_only, whole_number
 
 
 def is_record(value: Any) -> bool:

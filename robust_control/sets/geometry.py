@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robust_control.arrays import EPSILON, Columns, Floats, Ints, cuts, offsets, ranges
-from robust_control.balls.batch import Layouts
-from robust_control.balls.transport_kernel import DEAREST, LINE, ROUTES, STILL
 from robust_control.errors import ModelError, suggest
-from robust_control.models.values import finite_floats
+from robust_control.inputs.numbers import finite_floats
 from robust_control.runtime.memory import require_memory
+from robust_control.sets.batch import Layouts
+from robust_control.sets.transport_kernel import DEAREST, LINE, ROUTES, STILL
 
 METRICS = {"euclidean": 2, "cityblock": 1, "chebyshev": np.inf}
 MOST_ROUTES = 2**28

@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from robust_control.arrays import Floats
-from robust_control.balls.geometry import Ground
 from robust_control.errors import ConvergenceError
 from robust_control.runtime.memory import require_memory
+from robust_control.sets.geometry import Ground
 
 _NO_MASS = 1e-12  # less than this is rounding
 

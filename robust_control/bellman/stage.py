@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from robust_control.arrays import Bools, Columns, Floats, Ints, offsets, ranges
-from robust_control.balls.ambiguity import Ambiguity
-from robust_control.balls.batch import Batch, Worst
 from robust_control.models.criterion import Criterion
-from robust_control.runtime.memory import scratch
 from robust_control.runtime.workers import Workers
+from robust_control.runtime.workspace import Workspace
+from robust_control.sets.ambiguity import Ambiguity
+from robust_control.sets.batch import Batch, Worst
 
 Start = tuple[Floats, Ints | None]  # values from which to iterate, and perhaps a promising row of each state
 
@@ -42,6 +42,14 @@ class Outcomes(NamedTuple):
     batch: Batch
     targets: Columns  # laid out like the weights: each outcome's disturbance point or next state
     radii: Floats
+
+
+class Solved(NamedTuple):
+    """Rows whose worst case `q` is known, and for each of some other rows, the one that shares its state."""
+
+    batch: Batch
+    q: Floats
+    owners: Ints
 
 
 class Atoms(NamedTuple):
@@ -92,7 +100,9 @@ class Stage(ABC):
     ambiguity: Ambiguity
     geometry: Any
     fixed: Mix | None = None  # the policy, when it is given and not chosen
-    shares_ball: bool  # all actions of a state face one ball, so one's worst case is feasible for the rest
+    workspace: Workspace
+    learns_from_solved_rows: bool  # each newly solved row can raise its rivals' lower bounds
+    links_outgrow_atoms: bool  # so a chain that is short of memory keeps the atoms
     threaded: bool  # the work releases the GIL
     outcome_effort: float  # roughly the nanoseconds to make one outcome
 
@@ -101,32 +111,12 @@ class Stage(ABC):
         """The rows' outcomes, valid until this thread next asks for some."""
 
     @abstractmethod
-    def expect(self, rows: Ints, future: Floats, *laws: Any) -> Floats:
-        """Each row's mean outcome under a law in its ball.
-
-        With a shared ball, `laws` is a solved batch, its `q`, and which of its rows gives each row
-        here its law. Otherwise the law is the nominal one.
-        """
+    def lower_bounds(self, rows: Ints, future: Floats, solved: Solved | None) -> Floats:
+        """Each row's mean outcome under some law in its ball: a `solved` row's, or the nominal one."""
 
     @abstractmethod
     def links(self, rows: Ints, atoms: Atoms) -> Links:
         """Where each row leads when it follows its law in `atoms`."""
-
-    @abstractmethod
-    def samples(self, rows: Ints) -> tuple[Ints, Floats]:
-        """The number of each row's first observed point, and the size of its sample.
-
-        Numbers run through the whole model, so rows that rest on the same sample share them.
-        """
-
-    @property
-    @abstractmethod
-    def observed_points(self) -> int:
-        """A bound on those numbers."""
-
-    def stand_apart(self, values: Floats) -> Bools:
-        """Given some states' values `(n, A)`, the rows that are more than a neighbour of a better one."""
-        return np.ones(values.shape, dtype=bool)
 
     @abstractmethod
     def explain(self, row: int) -> NoReturn:
@@ -134,7 +124,7 @@ class Stage(ABC):
 
     def worst(self, batch: Batch, radii: Floats, scales: Floats | None = None) -> Worst:
         """Nature's choice for each row. `q` is valid until this thread next asks."""
-        worst = Worst.empty(batch, scratch("q", len(batch.z)))
+        worst = Worst.empty(batch, self.workspace.array("q", len(batch.z)))
         self.ambiguity.ball.maximise(batch, self.geometry, radii, worst, scales)
         if self.ambiguity.optimistic:
             np.negative(worst.value, out=worst.value)

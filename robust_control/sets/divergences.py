@@ -5,10 +5,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from robust_control.arrays import Floats
-from robust_control.balls import divergence_kernel as kernel
-from robust_control.balls.base import Ball
-from robust_control.balls.batch import Batch, Worst
-from robust_control.runtime.memory import scratch
+from robust_control.sets import divergence_kernel as kernel
+from robust_control.sets.base import Ball
+from robust_control.sets.batch import Batch, Worst
 
 
 class Divergence(Ball):
@@ -41,7 +40,7 @@ class Divergence(Ball):
     def maximise(
         self, batch: Batch, geometry: Any, radii: Floats, out: Worst, scales: Floats | None = None
     ) -> None:
-        space = scratch("divergence", kernel.SCRATCH_ROWS * (int(batch.size.max()) + 1))
+        space = batch.workspace.array("divergence", kernel.SCRATCH_ROWS * (int(batch.size.max()) + 1))
         kernel.maximise(self._kind, *batch[:5], radii, *out, space)
 
     def influence(self, batch: Batch, geometry: Any, radii: Floats, worst: Worst) -> Floats:

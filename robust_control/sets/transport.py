@@ -5,14 +5,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from robust_control.arrays import Floats
-from robust_control.balls import distances
-from robust_control.balls import transport_kernel as kernel
-from robust_control.balls.base import Ball, Radius
-from robust_control.balls.batch import Batch, Layouts, Worst
-from robust_control.balls.geometry import Geometry, Ground, build_geometry
 from robust_control.errors import ModelError
-from robust_control.models.values import is_number
-from robust_control.runtime.memory import scratch
+from robust_control.inputs.numbers import is_number
+from robust_control.sets import distances
+from robust_control.sets import transport_kernel as kernel
+from robust_control.sets.base import Ball, Radius
+from robust_control.sets.batch import Batch, Layouts, Worst
+from robust_control.sets.geometry import Geometry, Ground, build_geometry
 
 _NO_INFLUENCE = np.empty(0)
 
@@ -46,10 +45,14 @@ class Transport(Ball):
 
     def _run(self, batch: Batch, geometry: Any, radii: Floats, out: Worst, influence: Floats) -> None:
         width = int(batch.size.max()) + 1
-        floats = scratch("transport", kernel.FLOAT_ROWS * width).reshape(-1, width)
-        indices = scratch("transport indices", kernel.INDEX_ROWS * width, np.uint32).reshape(-1, width)
-        shortlist = scratch("shortlist", min(width * width, len(geometry.route_targets)) + 1, np.uint32)
-        arguments: Any = *batch, *geometry, radii, self._fixed_share, self._share_rate, *out, influence
+        floats = batch.workspace.array("transport", kernel.FLOAT_ROWS * width).reshape(-1, width)
+        indices = batch.workspace.array("transport indices", kernel.INDEX_ROWS * width, np.uint32).reshape(
+            -1, width
+        )
+        shortlist = batch.workspace.array(
+            "shortlist", min(width * width, len(geometry.route_targets)) + 1, np.uint32
+        )
+        arguments: Any = *batch[:6], *geometry, radii, self._fixed_share, self._share_rate, *out, influence
         arguments += floats, indices, shortlist
         kernel.maximise(*arguments)
 

@@ -6,13 +6,12 @@ import numpy as np
 
 from robust_control.arrays import Bools, Floats, Ints
 from robust_control.errors import ModelError
+from robust_control.functions.calling import UserFunction
+from robust_control.functions.calls import Calls
+from robust_control.grid.interpolation_kernel import flag_outside
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import Finite, describe
-from robust_control.runtime.memory import scratch
 from robust_control.runtime.workers import Workers
-from robust_control.stages.calling import UserFunction
-from robust_control.stages.calls import Calls
-from robust_control.stages.interpolation_kernel import flag_outside
 
 _BLOCK = 2**17
 
@@ -73,7 +72,7 @@ def leaving_rows(
 
     def check(first: int) -> Ints:
         part = calls.part(first, first + step)
-        states = scratch("next", dimension * width * len(part.rows)).reshape(dimension, -1)
+        states = workers.workspace.array("next", dimension * width * len(part.rows)).reshape(dimension, -1)
         dynamics(part, states)
         leaving = misses(problem, states, width, problem.outside != "clip")
         if leaving.any():

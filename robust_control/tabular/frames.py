@@ -8,9 +8,9 @@ import numpy as np
 
 from robust_control.arrays import Array, Floats, Ints
 from robust_control.errors import ModelError, suggest
-from robust_control.models.layers import Entries, Labels
-from robust_control.models.values import as_floats, find_column, finite_floats, is_number, plain, simplified
+from robust_control.inputs.numbers import as_floats, find_column, finite_floats, is_number, plain, simplified
 from robust_control.runtime.memory import require_memory
+from robust_control.tabular.rows import Entries, Labels
 
 _KEYS = {"state": "idstatefrom", "action": "idaction", "next_state": "idstateto"}
 

@@ -1,11 +1,12 @@
 """What goes into and comes out of a worst-case kernel."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from robust_control.arrays import Bools, Floats, Ints
+from robust_control.runtime.workspace import Workspace
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +36,7 @@ class Batch(NamedTuple):
     weights: Floats
     weight_start: Ints
     point_start: Ints  # into the layouts' points
-
-    def take(self, rows: Any) -> "Batch":
-        """Some of the rows, sharing the same outcomes."""
-        z, start, size, weights, weight_start, point_start = self
-        return Batch(z, start[rows], size[rows], weights, weight_start[rows], point_start[rows])
+    workspace: Workspace  # for whatever solves the rows
 
 
 class Worst(NamedTuple):

@@ -9,14 +9,14 @@ import numpy as np
 
 from robust_control.arrays import EPSILON, Bools, Floats, Ints
 from robust_control.errors import ModelError
+from robust_control.functions.calling import Functions, UserFunction
+from robust_control.functions.calls import Calls
+from robust_control.grid.leaving import leaving_rows
+from robust_control.grid.nodes import node_count, nodes_of
 from robust_control.models.problem import Problem, end_role
 from robust_control.models.spaces import Finite, Space, describe
 from robust_control.runtime.memory import require_memory
 from robust_control.runtime.workers import Workers
-from robust_control.stages.calling import Functions, UserFunction
-from robust_control.stages.calls import Calls
-from robust_control.stages.leaving import leaving_rows
-from robust_control.stages.nodes import node_count, nodes_of
 
 
 class Choices(NamedTuple):

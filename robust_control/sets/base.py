@@ -8,9 +8,8 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from robust_control.arrays import Floats
-from robust_control.balls.batch import Batch, Layouts, Worst
 from robust_control.errors import ModelError, suggest
-from robust_control.models.values import (
+from robust_control.inputs.numbers import (
     as_floats,
     finite_floats,
     is_number,
@@ -19,6 +18,9 @@ from robust_control.models.values import (
     probabilities,
     share,
 )
+from robust_control.runtime.pickling import Portable
+from robust_control.runtime.workspace import Workspace
+from robust_control.sets.batch import Batch, Layouts, Worst
 
 BOUNDS = ("tight", "classical", "asymptotic")
 REACHES = ("observed", "costliest", "anywhere")
@@ -117,7 +119,7 @@ class Ball:
         order = np.lexsort(coordinates.T[::-1])
         geometry = self.prepare(Layouts.single(coordinates[order], p[order] > 0), self.radius, ())
         first = np.zeros(1, dtype=np.int64)
-        batch = Batch(z[order], first, np.array([len(z)]), p[order], first, first)
+        batch = Batch(z[order], first, np.array([len(z)]), p[order], first, first, Workspace())
         worst = Worst.empty(batch, np.empty(len(z)))
         self.maximise(batch, geometry, np.array([self.radius]), worst)
         return WorstCase(float(worst.value[0]), worst.q[np.argsort(order)])
@@ -234,25 +236,13 @@ class Ball:
     def __getstate__(self) -> dict[str, Any]:
         state = dict(self.__dict__)
         if callable(self.radius):
-            state["radius"] = _Pickled(self.radius)
+            state["radius"] = Portable(self.radius)
         return state
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
         return twin
-
-
-class _Pickled:
-    """Carries a lambda through the standard pickler, and unpickles as that lambda."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle
-
-        return cloudpickle.loads, (cloudpickle.dumps(self.function),)
 
 
 def _rows(batch: Batch, points: Floats, like_z: Floats) -> Any:

@@ -4,15 +4,17 @@ from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
-from robust_control.arrays import Floats, Ints, offsets
-from robust_control.balls.ambiguity import Ambiguity
-from robust_control.balls.batch import Batch, Layouts
+from robust_control.arrays import Bools, Floats, Ints, offsets
+from robust_control.bellman.sampled import SampledStage
+from robust_control.bellman.stage import Atoms, Links, Mix, Outcomes, Scheme, Solved
 from robust_control.errors import ModelError
-from robust_control.models.tabular import TabularMDP
-from robust_control.runtime.memory import require_memory, scratch
+from robust_control.runtime.memory import require_memory
 from robust_control.runtime.workers import Workers
-from robust_control.stages import tabular_kernel as kernel
-from robust_control.stages.base import Atoms, Links, Mix, Outcomes, Scheme, Stage
+from robust_control.runtime.workspace import Workspace
+from robust_control.sets.ambiguity import Ambiguity
+from robust_control.sets.batch import Batch, Layouts
+from robust_control.tabular import stage_kernel as kernel
+from robust_control.tabular.mdp import TabularMDP
 
 MOST_STATES_IN_REACH = 50_000  # when every row can move mass to every state, a sweep costs their square
 _NO_COLUMNS = np.empty(0, np.uint32)
@@ -24,11 +26,14 @@ class TabularPolicy(Protocol):
     def mix(self, t: int) -> Mix: ...
 
 
-class TabularStage(Stage):
-    shares_ball = False
+class TabularStage(SampledStage):
+    learns_from_solved_rows = links_outgrow_atoms = shares_samples = False
     outcome_effort = 0.7
 
-    def __init__(self, mdp: TabularMDP, t: int, ambiguity: Ambiguity, fixed: Mix | None) -> None:
+    def __init__(
+        self, mdp: TabularMDP, t: int, ambiguity: Ambiguity, fixed: Mix | None, workspace: Workspace
+    ) -> None:
+        self.workspace = workspace
         self._mdp, self._t, self.ambiguity, self.fixed = mdp, t, ambiguity, fixed
         self.layer = layer = mdp.layer(t)
         self.available, self.threaded = layer.available, ambiguity.ball.compiled
@@ -98,14 +103,17 @@ class TabularStage(Stage):
             size, point_start = layer.sizes[rows] + self._extra, layer.bounds[rows]
         bounds = offsets(size)
         total, start = bounds[-1], bounds[:-1]
-        z, weights, targets = scratch("z", total), scratch("p", total), scratch("targets", total, np.uint32)
+        z, weights = self.workspace.array("z", total), self.workspace.array("p", total)
+        targets = self.workspace.array("targets", total, np.uint32)
         kernel.outcomes(
             rows, layer.bounds, *self._entries, layer.unobserved, future, self.ambiguity.side,
             self._favourite_of(future), self._order, self._rank, bounds, z, weights, targets,
         )  # fmt: skip
-        return Outcomes(Batch(z, start, size, weights, start, point_start), targets, self.radii(rows))
+        return Outcomes(
+            Batch(z, start, size, weights, start, point_start, self.workspace), targets, self.radii(rows)
+        )
 
-    def expect(self, rows: Ints, future: Floats, *laws: Any) -> Floats:
+    def lower_bounds(self, rows: Ints, future: Floats, solved: Solved | None) -> Floats:
         layer, means = self.layer, np.empty(len(rows))
         kernel.expect(
             rows, layer.bounds, layer.successors, layer.probabilities, layer.mean_costs, layer.entry_costs,
@@ -130,6 +138,9 @@ class TabularStage(Stage):
     def observed_points(self) -> int:
         return sum(len(each.successors) for each in self._mdp.estimates) + 1
 
+    def stand_apart(self, values: Floats) -> Bools:
+        return np.ones(values.shape, dtype=bool)
+
     def explain(self, row: int) -> NoReturn:
         raise ModelError(f"The value overflows at {self._mdp.labels.pair(row)}. Use larger units of cost.")
 
@@ -149,12 +160,12 @@ class TabularScheme(Scheme):
     def release(self) -> None:
         self._latest: tuple[int, TabularStage] | None = None
 
-    def stage(self, t: int, workers: Workers | None = None) -> TabularStage:
+    def stage(self, t: int, workers: Workers) -> TabularStage:
         t *= self.timed
         latest = self._latest
-        if latest is None or latest[0] != t:
+        if latest is None or latest[0] != t or latest[1].workspace is not workers.workspace:
             fixed = None if self.policy is None else self.policy.mix(t)
-            latest = self._latest = t, TabularStage(self.mdp, t, self.ambiguity, fixed)
+            latest = self._latest = t, TabularStage(self.mdp, t, self.ambiguity, fixed, workers.workspace)
         return latest[1]
 
     def first_guess(self) -> tuple[Floats, Ints]:

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from robust_control.arrays import EPSILON, Floats, Ints, distinct_rows, offsets, product
-from robust_control.balls.base import Ball
-from robust_control.balls.batch import Layouts
-from robust_control.models.laws import Law
+from robust_control.data.laws import Law
 from robust_control.models.spaces import Spaces
+from robust_control.sets.base import Ball
+from robust_control.sets.batch import Layouts
 
 # Lengths of the added moves, in radii. On a line they cost about 1% of the premium at order 2.
 _LINE_RUNGS = np.array([0.35, 0.65, 1.35, 1.8, 2.5, 3.6, 5.5, 8.5, 13.0])

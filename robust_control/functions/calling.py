@@ -12,11 +12,11 @@ import numpy as np
 
 from robust_control.arrays import Array, Floats, cuts, offsets
 from robust_control.errors import ModelError
+from robust_control.functions.calls import PROBES, Calls, expand
+from robust_control.functions.compiling import Argument, compile_loop, is_array_style
+from robust_control.inputs.numbers import is_number, plain
 from robust_control.models.problem import Function, Problem
 from robust_control.models.spaces import Space, describe
-from robust_control.models.values import is_number, plain
-from robust_control.stages.calls import PROBES, Calls, expand
-from robust_control.stages.compiling import Argument, compile_loop, is_array_style
 
 WORTH_SPEEDING = 50_000  # calls
 _WITNESSES = 8

@@ -9,11 +9,8 @@ import numpy as np
 
 from robust_control.arrays import Array, Floats, Ints
 from robust_control.errors import ModelError, suggest
-from robust_control.models import tables
-from robust_control.models.criterion import Criterion, read_criterion
-from robust_control.models.data import Empirical, PerStage
-from robust_control.models.layers import Entries, Labels, Layer, build_layer, in_order, measure, read_entries
-from robust_control.models.values import (
+from robust_control.inputs.containers import Empirical, PerStage
+from robust_control.inputs.numbers import (
     as_array,
     finite_floats,
     is_number,
@@ -22,6 +19,9 @@ from robust_control.models.values import (
     plain,
     probabilities,
 )
+from robust_control.models.criterion import Criterion, read_criterion
+from robust_control.tabular import frames
+from robust_control.tabular.rows import Entries, Labels, Layer, build_layer, in_order, measure, read_entries
 
 
 class TabularMDP:
@@ -144,7 +144,7 @@ class TabularMDP:
             raise ModelError(
                 f"from_table reads {taken.pop()} from the table. Name its columns as it expects."
             )
-        arguments = tables.read_table(
+        arguments = frames.read_table(
             frame, support, *(options.pop(k, None) for k in ("states", "actions", "available"))
         )
         mdp = cls(**arguments, **options)
@@ -177,7 +177,7 @@ class TabularMDP:
                 unavailable unless `available` is given.
         """
         available = options.pop("available", None)
-        arguments, noisy = tables.read_log(frame, reward, cost, states, actions, support, available)
+        arguments, noisy = frames.read_log(frame, reward, cost, states, actions, support, available)
         return cls(**arguments, **options)._changed(logged=True, noisy_rewards=noisy)
 
     @property

@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from robust_control.models.values import is_number
-from robust_control.stages.snapshot import (
+from robust_control.functions.snapshot import (
     closure_values,
     global_names,
     is_plain_object,
@@ -23,6 +22,7 @@ from robust_control.stages.snapshot import (
     mentions,
     rebuild,
 )
+from robust_control.inputs.numbers import is_number
 
 _MOST_KEPT = 256
 _compiled: dict[Hashable, Any] = {}

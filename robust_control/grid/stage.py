@@ -7,22 +7,23 @@ from typing import Any, NoReturn, Protocol
 import numpy as np
 
 from robust_control.arrays import Bools, Floats, Ints, cuts, distinct_rows, offsets, product
-from robust_control.balls.ambiguity import Ambiguity
-from robust_control.balls.batch import Batch
+from robust_control.bellman.sampled import SampledStage
+from robust_control.bellman.stage import Atoms, Links, Mix, Outcomes, Scheme
+from robust_control.data.laws import Laws
+from robust_control.data.merging import MOST_POINTS
 from robust_control.errors import ModelError
-from robust_control.models.laws import Laws
-from robust_control.models.merging import MOST_POINTS
-from robust_control.models.points import read_states
+from robust_control.functions.calling import Functions
+from robust_control.functions.calls import Calls
+from robust_control.grid.choices import ActionRules, Choices, row_bytes
+from robust_control.grid.interpolation_kernel import gather_atoms
+from robust_control.grid.nodes import StateGrid, axes_of, node_count, read_grid
+from robust_control.grid.support import Support
+from robust_control.models.encoding import read_states
 from robust_control.models.problem import Problem
-from robust_control.runtime.memory import scratch
 from robust_control.runtime.workers import Workers
-from robust_control.stages.base import Atoms, Links, Mix, Outcomes, Scheme, Stage
-from robust_control.stages.calling import Functions
-from robust_control.stages.calls import Calls
-from robust_control.stages.choices import ActionRules, Choices, row_bytes
-from robust_control.stages.interpolation_kernel import gather_atoms
-from robust_control.stages.nodes import StateGrid, axes_of, node_count, read_grid
-from robust_control.stages.support import Support
+from robust_control.runtime.workspace import Workspace
+from robust_control.sets.ambiguity import Ambiguity
+from robust_control.sets.batch import Batch
 
 CHUNK = 2**17  # outcomes made at once
 _TYPICAL_SWEEPS = 10
@@ -36,10 +37,13 @@ class GridPolicy(Protocol):
         """Codes `(n, da)` for states `(n, dx)`."""
 
 
-class GridStage(Stage):
-    shares_ball = True
+class GridStage(SampledStage):
+    learns_from_solved_rows = links_outgrow_atoms = shares_samples = True
 
-    def __init__(self, scheme: "GridScheme", choices: Choices, t: int, routine: bool) -> None:
+    def __init__(
+        self, scheme: "GridScheme", choices: Choices, t: int, routine: bool, workspace: Workspace
+    ) -> None:
+        self.workspace = workspace
         self._scheme, self.choices, self.t, self.available = scheme, choices, t, choices.available
         self.ambiguity, self._grid, self._sign = scheme.ambiguity, scheme.grid, scheme.criterion.sign
         self._dynamics, self._payoff = scheme.functions.dynamics, scheme.functions.payoff
@@ -68,34 +72,36 @@ class GridStage(Stage):
         dimension = len(self._grid.axes)
         for low, high in cuts(calls.size, CHUNK):
             part = calls if high - low == len(calls.rows) else calls.part(low, high)
-            states = scratch("next", dimension * int(part.size.sum())).reshape(dimension, -1)
+            states = self.workspace.array("next", dimension * int(part.size.sum())).reshape(dimension, -1)
             self._dynamics(part, states)
             yield part, slice(low, high), states
 
     def outcomes(self, rows: Ints, future: Floats) -> Outcomes:
         calls = self._calls(rows)
         bounds = offsets(calls.size)
-        z = scratch("z", bounds[-1])
+        z = self.workspace.array("z", bounds[-1])
         for part, chunk, states in self._next_states(calls):
             own = z[bounds[chunk.start] : bounds[chunk.stop]]
             self._payoff(part, own.reshape(1, -1))
             self._grid.continue_from(own, self._sign, self.ambiguity.side, states, future)
-        batch = Batch(z, bounds[:-1], calls.size, self.support.weights, calls.start, calls.start)
+        batch = Batch(
+            z, bounds[:-1], calls.size, self.support.weights, calls.start, calls.start, self.workspace
+        )
         return Outcomes(batch, self.support.targets, self.support.radii[self.groups[rows // self._slots]])
 
-    def expect(self, rows: Ints, future: Floats, *laws: Any) -> Floats:
-        solved, q, owners = laws
+    def lower_bounds(self, rows: Ints, future: Floats, known: Any) -> Floats:
+        solved, q, owners = known
         columns, room = self.support.columns, len(q) + 1
         points, masses = (
-            scratch("atom points", len(columns) * room).reshape(-1, room),
-            scratch("atom masses", room),
+            self.workspace.array("atom points", len(columns) * room).reshape(-1, room),
+            self.workspace.array("atom masses", room),
         )
         start, size, means = np.empty_like(rows), np.empty_like(rows), np.empty(len(rows))
         gather_atoms(
             q, solved.start, solved.size, solved.point_start, columns, owners, start, size, points, masses
         )
         for part, chunk, states in self._next_states(self._calls(rows, (points, start, size))):
-            z = scratch("atom z", states.shape[1])
+            z = self.workspace.array("atom z", states.shape[1])
             self._payoff(part, z.reshape(1, -1))
             self._grid.continue_from(
                 z, self._sign, 1.0, states, future, (part.size, masses, part.start, means[chunk])
@@ -241,13 +247,13 @@ class GridScheme(Scheme):
             choices = self._choices
             if choices is None or self._choices_timed:
                 choices = self._choices = self.choices_at(self.grid.points, t, workers, routine=False)
-            stage = GridStage(self, choices, t, routine=False)
+            stage = GridStage(self, choices, t, False, workers.workspace)
             self._stages = (self._stages if self.criterion.horizon is None else {}) | {t: stage}
         return stage
 
     def stage_at(self, states: Floats, t: int, workers: Workers) -> GridStage:
         """The stage at any states, nodes or not."""
-        return GridStage(self, self.choices_at(states, t, workers, routine=True), t, routine=True)
+        return GridStage(self, self.choices_at(states, t, workers, routine=True), t, True, workers.workspace)
 
     def terminal(self) -> Floats:
         if (terminal := self.functions.terminal) is None:

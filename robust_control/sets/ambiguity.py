@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from robust_control.balls.base import Ball
-from robust_control.balls.transport import Nominal
+from robust_control.sets.base import Ball
+from robust_control.sets.transport import Nominal
 
 
 @dataclass(frozen=True, eq=False)

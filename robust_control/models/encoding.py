@@ -8,9 +8,9 @@ import numpy as np
 
 from robust_control.arrays import Floats
 from robust_control.errors import ModelError, suggest
-from robust_control.models.data import Empirical, named_columns
+from robust_control.inputs.containers import Empirical, named_columns
+from robust_control.inputs.numbers import as_array, find_column
 from robust_control.models.spaces import Spaces
-from robust_control.models.values import as_array, find_column
 
 WIDEN = "Widen the space or correct the values."
 

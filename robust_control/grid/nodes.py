@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from robust_control.arrays import EPSILON, Floats, Ints, product
+from robust_control.bellman.stage import Links
 from robust_control.errors import ModelError, suggest
+from robust_control.grid import interpolation_kernel as kernel
+from robust_control.inputs.numbers import finite_floats, whole_number
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import Space, Spaces
-from robust_control.models.values import finite_floats, whole_number
-from robust_control.runtime.memory import require_memory, scratch
-from robust_control.stages import interpolation_kernel as kernel
-from robust_control.stages.base import Links
+from robust_control.runtime.memory import require_memory
 
 # Default nodes on each Interval, by how many Intervals the state, or the disturbance, has.
 _STATE_NODES = (401, 401, 101, 31, 15, 9, 5)
@@ -153,7 +153,7 @@ class StateGrid:
         averaging: tuple[Ints, Floats, Ints, Floats] = (_NO_INTS, _NO_FLOATS, _NO_INTS, _NO_FLOATS),
     ) -> None:
         """z ← side · (sign · z + future(states)). This overwrites `states`, which is `(d, n)`."""
-        corner = scratch("corner", kernel.TILE, np.uint32)
+        corner = np.empty(kernel.TILE, np.uint32)
         kernel.continue_from(z, sign, side, states, future, *self._layout, self._blended, corner, *averaging)
 
     def interpolate(self, values: Floats, states: Floats) -> Floats:
@@ -167,7 +167,7 @@ class StateGrid:
         corners = 2 ** len(self._blended)
         most = int(np.minimum(size * corners, self.count).sum())
         bounds = np.empty(len(size) + 1, np.int64)
-        columns, weights = scratch("columns", most, np.uint32), scratch("weights", most)
+        columns, weights = np.empty(most, np.uint32), np.empty(most)
         kernel.spread(
             states,
             size,
@@ -176,10 +176,10 @@ class StateGrid:
             self._layout[0],
             self._layout[1],
             np.array(self._blended, dtype=np.int64).reshape(-1, 2),
-            scratch("corner", states.shape[1], np.uint32),
+            np.empty(states.shape[1], np.uint32),
             np.empty(corners),
             np.empty(corners, np.uint32),
-            scratch("place", self.count, np.uint32),
+            np.empty(self.count, np.uint32),
             bounds,
             columns,
             weights,

@@ -9,7 +9,7 @@ import numpy as np
 
 from robust_control.arrays import Array, Bools, Columns, Floats, Ints, offsets
 from robust_control.errors import ModelError
-from robust_control.models.values import as_floats, finite_floats, is_number, label_array
+from robust_control.inputs.numbers import as_floats, finite_floats, is_number, label_array
 from robust_control.runtime.memory import require_memory
 
 _TYPED_DIGITS = 1e-6  # a probability may have been typed with six decimals

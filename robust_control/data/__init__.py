@@ -1,0 +1,1 @@
+"""`data=` as laws of the disturbance, and those laws on few points."""

@@ -1,0 +1,1 @@
+"""Calling the functions of a model, with one meaning at every speed."""

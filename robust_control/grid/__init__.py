@@ -1,0 +1,1 @@
+"""A `Problem` on a grid of states."""

@@ -1,0 +1,1 @@
+"""What users pass, as checked numbers, columns and containers."""

@@ -1,1 +1,0 @@
-"""Grid problems and tabular models as rows of outcomes, which is all that the sweep sees."""

@@ -1,0 +1,1 @@
+"""A `TabularMDP`: reading it, and its rows as stages."""
