@@ -34,7 +34,7 @@ def main(options):
     past = shocks[: split - 1]
     solutions = common.solve_both(problem, common.choose_ball(options, past.std()), data=past)
     backtest = rc.simulate(
-        problem, solutions, paths=shocks[split:], initial={"charge": 0, "deviation": deviation[split]}
+        problem, solutions, paths=shocks[split:], t0=0, initial={"charge": 0, "deviation": deviation[split]}
     )
 
     left, middle, right = common.three_panels()

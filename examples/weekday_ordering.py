@@ -45,7 +45,7 @@ def main(options):
         problem, common.choose_ball(options, spread), data=rc.Conditional(past, on={"t": weekday})
     )
     backtest = rc.simulate(
-        problem, solutions, paths=future, initial={"stock": past.mean(), "on_order": past.mean()}
+        problem, solutions, paths=future, t0=0, initial={"stock": past.mean(), "on_order": past.mean()}
     )
 
     left, middle, right = common.three_panels()

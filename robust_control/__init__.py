@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from robust_control.errors import ConvergenceError, ModelError
 from robust_control.inputs.containers import Conditional, Empirical, PerStage
+from robust_control.loading import load
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import Finite, Integers, Interval
 from robust_control.radii import Guarantee
@@ -19,7 +20,6 @@ from robust_control.statistics.intervals import ConfidenceInterval, confidence_i
 from robust_control.statistics.matching import matching_radius
 from robust_control.statistics.regret import RegretBound, prior_regret_bound, regret_bound, samples_needed
 from robust_control.statistics.selection import RadiusSelection, select_radius
-from robust_control.storage import load
 from robust_control.tabular.mdp import TabularMDP
 
 if TYPE_CHECKING:

@@ -14,6 +14,11 @@ Array = NDArray[Any]
 EPSILON = float(np.finfo(np.float64).eps)
 
 
+def for_kernel(array: Floats) -> Floats:
+    """Contiguous and writable, so that no kernel is compiled for a second kind of array."""
+    return array if array.flags.c_contiguous and array.flags.writeable else np.array(array, order="C")
+
+
 def offsets(sizes: Array) -> Ints:
     """Where each row starts, followed by the total length."""
     result = np.zeros(len(sizes) + 1, dtype=np.int64)

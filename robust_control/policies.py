@@ -1,7 +1,7 @@
 """Every form in which a user may give a policy, in the one form that stages take."""
 
-import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -9,25 +9,29 @@ import numpy as np
 from robust_control.arrays import Floats
 from robust_control.bellman.stage import Mix
 from robust_control.errors import ModelError
-from robust_control.functions.calling import UserFunction
 from robust_control.functions.calls import Calls
-from robust_control.functions.snapshot import Freezer, freeze_function
-from robust_control.grid.stage import GridPolicy
+from robust_control.functions.model import prepare
+from robust_control.functions.snapshot import Snapshot
+from robust_control.grid.look_ahead import GridPolicy
 from robust_control.inputs.containers import PerStage
 from robust_control.inputs.numbers import finite_floats, label_array
+from robust_control.inputs.signatures import signature_of
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import decode_columns, recode
-from robust_control.solution import GridSolution, Solution, TabularSolution
+from robust_control.runtime.pickling import Portable
+from robust_control.solution import Choice, Solution, TabularSolution
+from robust_control.solution.problem import ProblemSolution
 from robust_control.tabular.mdp import TabularMDP, as_labels
 from robust_control.tabular.rows import in_order
 
 
-def _owner(policy: Any) -> Any:
+def underlying(policy: Any) -> Any:
     """`solution.policy`, or a choice of radius, means its solution."""
-    if isinstance(getattr(policy, "solution", None), Solution):
+    if isinstance(policy, Choice):
         return policy.solution
-    owner = getattr(policy, "__self__", None)
-    return owner if isinstance(owner, Solution) else policy
+    return (
+        policy.__self__ if isinstance(policy, MethodType) and policy.__func__ is Solution.policy else policy
+    )
 
 
 def _wrong_kind() -> ModelError:
@@ -38,7 +42,7 @@ def _wrong_kind() -> ModelError:
 
 def check_stages(policy: Any, model: Problem | TabularMDP) -> None:
     """A solution must have an action for every stage of the model whose value is wanted."""
-    if not isinstance(policy := _owner(policy), Solution):
+    if not isinstance(policy := underlying(policy), Solution):
         return
     own, other = policy.criterion, model.criterion
     if own.horizon is not None and (other.horizon or np.inf) > own.horizon:
@@ -52,7 +56,7 @@ def check_stages(policy: Any, model: Problem | TabularMDP) -> None:
 class _SolvedPolicy:
     """A solution acts by its own model and data; variables are matched by name."""
 
-    def __init__(self, solution: GridSolution, problem: Problem, threads: int | None) -> None:
+    def __init__(self, solution: ProblemSolution, problem: Problem, threads: int | None) -> None:
         own = solution.model
         if set(own.states) - set(problem.states) or set(own.actions) != set(problem.actions):
             raise ModelError(
@@ -76,35 +80,20 @@ class _SolvedPolicy:
 
 class _FunctionPolicy:
     def __init__(self, function: Any, problem: Problem) -> None:
-        freeze = Freezer()
-        self._function, self._problem = freeze_function(function, freeze), problem
-        freeze.finish()
-        self._call = UserFunction(
-            problem, "policy", self._function, list(problem.states), dict(problem.actions)
-        )
-        self.timed = "t" in self._call.sources
-        self._calls_made = 0
+        self._function, self._problem = Snapshot().of(function), problem
+        self.evaluators = prepare(problem, "policy", self._function, (problem.states,), problem.actions)
+        self.timed = self.evaluators.timed
 
     def actions(self, states: Floats, t: int) -> Floats:
-        self._calls_made += len(states)
-        calls = Calls.of_states(states, self._problem.criterion.stage_of(t))
-        return self._call.evaluate(calls, self._calls_made).T
+        return self.evaluators.evaluate(self._problem.criterion.stage_of(t), Calls.of_states(states)).T
 
     def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle
-
-        return _unpickle_policy, (cloudpickle.dumps(self._function), self._problem)
-
-
-def _unpickle_policy(payload: bytes, problem: Problem) -> _FunctionPolicy:
-    import cloudpickle
-
-    return _FunctionPolicy(cloudpickle.loads(payload), problem)
+        return _FunctionPolicy, (Portable(self._function), self._problem)
 
 
 def read_grid_policy(policy: Any, problem: Problem, threads: int | None = None) -> GridPolicy:
-    policy = _owner(policy)
-    if isinstance(policy, GridSolution):
+    policy = underlying(policy)
+    if isinstance(policy, ProblemSolution):
         return _SolvedPolicy(policy, problem, threads)
     if isinstance(policy, Solution):
         raise _wrong_kind()
@@ -120,7 +109,7 @@ class TablePolicy:
     """A tabular policy: one mix, or one for each stage."""
 
     def __init__(self, policy: Any, mdp: TabularMDP) -> None:
-        self._mdp, policy = mdp, _owner(policy)
+        self._mdp, policy = mdp, underlying(policy)
         if isinstance(policy, TabularSolution):
             self._mixes = [self._relabel(mix, policy.model) for mix in policy.values.mixes]
             self.timed = policy.criterion.timed
@@ -133,13 +122,20 @@ class TablePolicy:
     def mix(self, t: int) -> Mix:
         if self.timed and t >= len(self._mixes):
             raise ModelError(f"The policy covers only {len(self._mixes)} stages, and stage {t} is needed.")
-        mix = self._mixes[t * self.timed]
+        mix = self._mixes[t if self.timed else 0]
         if not (allowed := self._mdp.layer(t).available.ravel()[mix.rows]).all():
             where = self._mdp.labels.pair(mix.rows[allowed.argmin()])
             raise ModelError(
                 f"The policy plays {where}, which is not available. Choose another action there."
             )
         return mix
+
+    def plays(self, mixes: Sequence[Mix]) -> bool:
+        """Whether it is the policy with this mix at each stage."""
+        return all(
+            np.array_equal(own.rows, mix.rows) and np.allclose(own.shares, mix.shares, rtol=0, atol=1e-12)
+            for own, mix in zip(map(self.mix, range(len(mixes))), mixes, strict=True)
+        )
 
     def _relabel(self, mix: Mix, own: TabularMDP) -> Mix:
         mdp = self._mdp
@@ -158,7 +154,7 @@ class TablePolicy:
         """The rule of each stage, or nothing if one rule serves them all."""
         mdp = self._mdp
         if callable(policy):
-            if "t" not in inspect.signature(policy).parameters:
+            if "t" not in signature_of(policy).parameters:
                 return []
             if mdp.horizon is None:
                 raise ModelError("The policy takes t, but the model has no stages. Give it horizon=.")

@@ -14,7 +14,7 @@ import pytest
 from scipy import special
 
 import robust_control as rc
-from robust_control.functions import compiling, snapshot
+from robust_control.functions import evaluator, program
 from tests.conftest import COARSE, DEMAND, shop
 
 PENALTY = 8.0
@@ -88,7 +88,7 @@ STYLES = {
     "partial": (functools.partial(general, penalty=8), "compiled"),
     "method of arrays": (
         lambda stock, order, demand: 2 * order + stock / 2 + 8 * (demand - stock - order).clip(0),
-        "array",
+        "compiled",
     ),
     "scipy": (
         lambda stock, order, demand: (
@@ -98,16 +98,31 @@ STYLES = {
     ),
     "pandas": (
         lambda stock, order, demand: SERIES["order"] * order + stock / 2 + 8 * max(demand - stock - order, 0),
-        "plain",
+        "compiled",
     ),
     "reduction": (
         lambda stock, order, demand: (
             SERIES.iat[0] * order + stock / 2 + 8 * np.max([demand - stock - order, 0 * order])
         ),
+        "compiled",
+    ),
+    "keywords": (lambda **v: general(v["stock"], v["order"], v["demand"], 8), "compiled"),
+    "scipy and if": (
+        lambda stock, order, demand: (
+            2 * order + stock * special.expit(0 * order) + 8 * shortage(stock + order, demand)
+        ),
         "plain",
     ),
-    "keywords": (lambda **v: general(v["stock"], v["order"], v["demand"], 8), "plain"),
 }
+
+
+@pytest.fixture(autouse=True)
+def compile_small_jobs(monkeypatch):
+    monkeypatch.setattr(evaluator, "WORTH_COMPILING", 5000)
+
+
+def way_of(solution):
+    return solution.look_ahead.model.payoff.at(0, None).name
 
 
 def solve(problem):
@@ -121,7 +136,7 @@ def test_every_style_agrees(style):
     cost, way = STYLES[style]
     solution = solve(shop(cost=cost))
     assert solution.objective == pytest.approx(solve(shop()).objective, rel=1e-10)
-    assert solution.scheme.functions.payoff.way == way
+    assert way_of(solution) == way
 
 
 def test_a_solve_reads_current_values_and_a_solution_keeps_its_own(monkeypatch):
@@ -151,9 +166,9 @@ def test_a_solve_reads_current_values_and_a_solution_keeps_its_own(monkeypatch):
 def test_parameters_change_without_compiling():
     problem = shop(cost=general, parameters={"penalty": 4.0})
     cheap = solve(problem)
-    loops = {key: len(loop.signatures) for key, loop in compiling._compiled.items()}
+    loops = program._compile.cache_info().misses
     dear = solve(problem.with_parameters(penalty=8.0))
-    assert {key: len(loop.signatures) for key, loop in compiling._compiled.items()} == loops
+    assert program._compile.cache_info().misses == loops
     assert cheap.objective < dear.objective == pytest.approx(solve(shop()).objective)
 
 
@@ -238,21 +253,21 @@ def test_a_discrete_state_must_be_hit_exactly():
     ]
 
 
-@pytest.mark.parametrize(("index", "way"), [([0, 1, 2], "compiled"), ([2, 1, 0], "array")])
+@pytest.mark.parametrize(("index", "way"), [([0, 1, 2], "compiled"), ([2, 1, 0], "compiled")])
 def test_a_series_is_indexed_by_label(index, way):
     price = pd.Series([1.0, 2, 3], index=index)
     solution = solve(
         shop(cost=lambda t, price: price[t % 2], parameters={"price": price}, horizon=20, discount=1)
     )
     assert solution.objective == pytest.approx(10 * (price[0] + price[1]))
-    assert solution.scheme.functions.payoff.way == way
+    assert way_of(solution) == way
 
 
 def test_dynamics_may_return_a_dict():
     named = solve(shop(dynamics=lambda stock, order, demand: {"stock": max(stock + order - demand, 0)}))
     assert named.objective == pytest.approx(solve(shop()).objective)
     assert "point by point" not in repr(named)
-    assert "cost ran point by point" in repr(solve(shop(cost=STYLES["pandas"][0])))
+    assert "cost ran point by point" in repr(solve(shop(cost=STYLES["scipy and if"][0])))
 
 
 class Marker:
@@ -342,10 +357,9 @@ def test_named_states_are_matched_by_name(named):
 
 def test_a_model_from_an_installed_package_is_compiled(tmp_path, monkeypatch):
     (tmp_path / "installed_model.py").write_text(
-        "def rate(): return 2\ndef cost(order): return rate() * order"
+        "import math\n__version__ = 1\ndef rate(x): return math.sqrt(x)\ndef cost(order): return rate(order)"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(snapshot, "_LIBRARY_FOLDERS", (*snapshot._LIBRARY_FOLDERS, str(tmp_path)))
     from installed_model import cost
 
-    assert solve(shop(cost=cost)).scheme.functions.payoff.way == "compiled"
+    assert way_of(solve(shop(cost=cost))) == "compiled"

@@ -249,7 +249,7 @@ def test_a_warm_start_saves_sweeps_and_changes_nothing():
     near = rc.solve(shop(), rc.KL(0.5), data=DEMAND)
     cold, warm = (rc.solve(shop(), rc.KL(0.49), data=DEMAND, start=start) for start in (None, near))
     assert values(warm) == pytest.approx(values(cold), abs=1e-6)
-    assert warm.values.sweeps < cold.values.sweeps
+    assert warm.sweeps < cold.sweeps
 
 
 @pytest.mark.parametrize("average", [False, True])

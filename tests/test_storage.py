@@ -135,8 +135,8 @@ def test_damage_and_newer_formats_are_refused(tmp_path):
             rc.load(path, shop())
     path.write_bytes(whole)
     with h5py.File(path, "r+") as file:
-        file.attrs["robust_control_format"] = 2
-    with pytest.raises(rc.ModelError, match="version 2.*Upgrade"):
+        file.attrs["robust_control_format"] = 3
+    with pytest.raises(rc.ModelError, match="version 3.*Upgrade"):
         rc.load(path, shop())
     with pytest.raises(FileNotFoundError):
         rc.load(tmp_path / "absent.nc", shop())

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robust_control.arrays import Floats
 from robust_control.bellman.bounds import Bounds, Search
 from robust_control.bellman.budgets import best_shared, follow_shared
 from robust_control.bellman.decisions import Decision, keep, require_finite, room_for_atoms
-from robust_control.bellman.stage import Mix, Solved, Stage
+from robust_control.bellman.stage import Future, Mix, Solved, Stage
 from robust_control.runtime.workers import Workers
 
 
@@ -17,7 +16,7 @@ class Backup:
     """One application of the operator. With `fixed`, the actions are given and only nature chooses."""
 
     stage: Stage
-    future: Floats
+    future: Future
     workers: Workers
     bounds: Bounds | None
     carry: float = -np.inf

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robust_control.arrays import EPSILON, Bools, Floats, Ints
+from robust_control.arrays import Bools, Floats, Ints
 from robust_control.bellman import bounds_kernel as kernel
-from robust_control.bellman.stage import Stage
+from robust_control.bellman.stage import Future, Stage
 from robust_control.sets.batch import Worst
 
 _NO_MEANS = np.empty(0)
@@ -18,7 +18,7 @@ class Bounds:
 
     lower: Floats  # under each row's value; inf where the row is unavailable
     leaders: Ints  # each state's best row
-    future: Floats | None = None  # for which `lower` holds
+    future: Future | None = None  # for which `lower` holds
 
     @classmethod
     def fresh(cls, stage: Stage, guess: Ints | None = None) -> "Bounds":
@@ -29,12 +29,12 @@ class Bounds:
             leaders = np.where(stage.available.ravel()[guess], guess, leaders)
         return cls(np.where(stage.available.ravel(), -np.inf, np.inf), leaders)
 
-    def carry(self, future: Floats) -> float:
+    def carry(self, future: Future) -> float:
         """How much every row's value has risen at least, now that the future is `future`."""
         previous, self.future = self.future, future
         if previous is None:
             return -np.inf
-        return float((future - previous).min()) - 4 * EPSILON * float(future.max())
+        return future.least_rise(previous)
 
 
 class Search:

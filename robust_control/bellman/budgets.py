@@ -6,7 +6,7 @@ from robust_control.arrays import Floats, Ints, offsets, ranges
 from robust_control.bellman import budget_kernel as kernel
 from robust_control.bellman.bounds_kernel import TIE
 from robust_control.bellman.decisions import Decision, keep, require_finite, room_for_atoms
-from robust_control.bellman.stage import Atoms, Mix, Stage
+from robust_control.bellman.stage import Atoms, Future, Mix, Stage
 from robust_control.runtime.workers import Workers
 from robust_control.sets.batch import Worst
 
@@ -14,7 +14,7 @@ _MOST_STEPS = 200
 
 
 def _try(
-    stage: Stage, future: Floats, rows: Ints, parts: Floats, atoms: Atoms | None, places: Ints
+    stage: Stage, future: Future, rows: Ints, parts: Floats, atoms: Atoms | None, places: Ints
 ) -> tuple[Worst, Floats]:
     """Solve rows at parts of their budget. The slopes come back as slopes in those parts."""
     order = stage.ambiguity.ball.order
@@ -29,7 +29,7 @@ def _try(
 
 
 def best_shared(
-    stage: Stage, future: Floats, first: int, last: int, with_atoms: bool, workers: Workers
+    stage: Stage, future: Future, first: int, last: int, with_atoms: bool, workers: Workers
 ) -> Decision:
     """The best mixed action at each state. The mix also lists the unplayed rows on which nature spends."""
     available = stage.available[first:last]
@@ -63,7 +63,7 @@ def best_shared(
     return Decision(level, float(magnitude.max()), mix, atoms, radii[rows])
 
 
-def follow_shared(stage: Stage, future: Floats, mix: Mix, with_atoms: bool, workers: Workers) -> Decision:
+def follow_shared(stage: Stage, future: Future, mix: Mix, with_atoms: bool, workers: Workers) -> Decision:
     """Nature's best split of each state's budget against given mixed actions."""
     states = mix.rows // stage.available.shape[1]
     atoms = room_for_atoms(stage, stage.widths[states]) if with_atoms else None

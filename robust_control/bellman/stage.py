@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from robust_control.arrays import Bools, Columns, Floats, Ints, offsets, ranges
+from robust_control.arrays import EPSILON, Bools, Columns, Floats, Ints, offsets, ranges
 from robust_control.models.criterion import Criterion
 from robust_control.runtime.workers import Workers
 from robust_control.runtime.workspace import Workspace
@@ -19,6 +19,23 @@ from robust_control.sets.ambiguity import Ambiguity
 from robust_control.sets.batch import Batch, Worst
 
 Start = tuple[Floats, Ints | None]  # values from which to iterate, and perhaps a promising row of each state
+
+
+class Future(NamedTuple):
+    """The discounted cost of the next stage at its nodes.
+
+    At a share f of the way along axis j of a cell, `bends[j, cell] · f(1 − f)` comes off the straight line.
+    """
+
+    values: Floats
+    bends: Floats = np.empty((0, 0))
+
+    def least_rise(self, earlier: "Future") -> float:
+        """A bound from below on `self − earlier`, anywhere."""
+        rise = float((self.values - earlier.values).min()) - 4 * EPSILON * float(self.values.max())
+        if len(self.bends) and self.bends is not earlier.bends:
+            rise -= float((self.bends - earlier.bends).max(axis=1, initial=0).sum()) / 4
+        return rise
 
 
 class Mix(NamedTuple):
@@ -107,11 +124,11 @@ class Stage(ABC):
     outcome_effort: float  # roughly the nanoseconds to make one outcome
 
     @abstractmethod
-    def outcomes(self, rows: Ints, future: Floats) -> Outcomes:
+    def outcomes(self, rows: Ints, future: Future) -> Outcomes:
         """The rows' outcomes, valid until this thread next asks for some."""
 
     @abstractmethod
-    def lower_bounds(self, rows: Ints, future: Floats, solved: Solved | None) -> Floats:
+    def lower_bounds(self, rows: Ints, future: Future, solved: Solved | None) -> Floats:
         """Each row's mean outcome under some law in its ball: a `solved` row's, or the nominal one."""
 
     @abstractmethod
@@ -132,15 +149,14 @@ class Stage(ABC):
 
 
 class Scheme(ABC):
-    """A whole model on finitely many states, stage by stage."""
+    """A whole model on finitely many states, stage by stage. It belongs to one job, as its `workers` do."""
 
     criterion: Criterion
-    ambiguity: Ambiguity
     count: int  # of states
-    policy: Any  # the fixed policy, or None
+    workers: Workers
 
     @abstractmethod
-    def stage(self, t: int, workers: Workers) -> Stage:
+    def stage(self, t: int) -> Stage:
         """The stage at `t`: the very same object for as long as nothing in it changes."""
 
     def first_guess(self) -> Start:
@@ -150,10 +166,10 @@ class Scheme(ABC):
     def terminal(self) -> Floats:
         """Each state's cost after the last stage."""
 
-    @abstractmethod
-    def initial_weights(self) -> Floats:
-        """The weights that turn the states' values into the objective."""
+    def future(self, t: int, values: Floats) -> Future:
+        """What stage `t` sees, given the discounted values of the stage after it."""
+        return Future(values)
 
-    @abstractmethod
-    def release(self) -> None:
-        """Free whatever is large and can be built again."""
+    def conclude(self, t: int, future: Future, values: Floats, mix: Mix) -> Floats:
+        """The values of stage `t`, given those of its best rows."""
+        return values

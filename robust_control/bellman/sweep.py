@@ -12,7 +12,7 @@ from robust_control.bellman.bounds import Bounds
 from robust_control.bellman.bounds_kernel import TIE
 from robust_control.bellman.chain import Chain, ChainSolver, Piece
 from robust_control.bellman.decisions import Decision
-from robust_control.bellman.stage import Links, Mix, Scheme, Stage, Start
+from robust_control.bellman.stage import Future, Links, Mix, Scheme, Stage, Start
 from robust_control.runtime.progress import Progress
 from robust_control.runtime.workers import Workers
 
@@ -62,9 +62,9 @@ class Sweeper:
     """Applies a scheme's stages, and carries each one's bounds from one application to the next."""
 
     def __init__(
-        self, scheme: Scheme, workers: Workers, progress: Progress, prune: bool, start: Start | None
+        self, scheme: Scheme, progress: Progress, start: Start | None = None, prune: bool = True
     ) -> None:
-        self.scheme, self.workers, self.progress, self._prune = scheme, workers, progress, prune
+        self.scheme, self.workers, self.progress, self._prune = scheme, scheme.workers, progress, prune
         self._known: dict[int, tuple[Stage, list[tuple[int, int]], Bounds | None]] = {}
         values, rows = scheme.first_guess()
         self.first_values, self._guess = (
@@ -82,8 +82,9 @@ class Sweeper:
         rounding = worst_rounding = 0.0
         self._chain_bytes = 0
         for t in reversed(range(self.scheme.criterion.stages)):
-            future = discount * relative[-1]
+            future = self.scheme.future(t, discount * relative[-1])
             values, magnitude, mix, chain = self._sweep(t, future, with_chains, fixed[t] if fixed else None)
+            values = self.scheme.conclude(t, future, values, mix)
             level = float(values.min())
             relative.append(values - level)
             levels.append(level + discount * levels[-1])
@@ -95,7 +96,7 @@ class Sweeper:
 
     def _recall(self, t: int) -> tuple[Stage, list[tuple[int, int]], Bounds | None]:
         """Bounds hold only while the stage is the same; the best actions remain a good guess."""
-        stage = self.scheme.stage(t, self.workers)
+        stage = self.scheme.stage(t)
         key = t if self.scheme.criterion.period else 0
         if key not in self._known or self._known[key][0] is not stage:
             self._known.pop(key, None)
@@ -104,7 +105,7 @@ class Sweeper:
         return self._known[key]
 
     def _sweep(
-        self, t: int, future: Floats, with_chain: bool, fixed: Mix | None
+        self, t: int, future: Future, with_chain: bool, fixed: Mix | None
     ) -> tuple[Floats, float, Mix, Chain | None]:
         stage, blocks, bounds = self._recall(t)
         self.sweeps += 1
@@ -140,14 +141,16 @@ class Sweeper:
         return Piece(first, last, links)
 
 
-def look_ahead(stage: Stage, future: Floats, workers: Workers, guess: Ints | None = None) -> Mix:
-    """The best actions of one stage, outside any iteration."""
-    backup = Backup(stage, future, workers, Bounds.fresh(stage, guess))
+def search(
+    stage: Stage, future: Future, workers: Workers, guess: Ints | None = None
+) -> tuple[Floats, Bounds]:
+    """Each state's value, its best row and the bounds on the others, outside any iteration."""
+    backup = Backup(stage, future, workers, bounds := Bounds.fresh(stage, guess))
     blocks = plan_blocks(stage, workers.threads)
-    return join(workers.map(lambda block: backup(*block).mix, blocks, stage.threaded))
+    return np.concatenate(workers.map(lambda block: backup(*block).values, blocks, stage.threaded)), bounds
 
 
-def decide(stage: Stage, future: Floats, first: int, last: int) -> Decision:
+def decide(stage: Stage, future: Future, first: int, last: int) -> Decision:
     """Both players' choices at a few states."""
     bounds = None if stage.fixed or stage.ambiguity.rewards_mixing else Bounds.fresh(stage)
     decision = Backup(stage, future, Workers(1), bounds, fixed=stage.fixed, with_atoms=True)(first, last)

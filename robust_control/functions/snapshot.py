@@ -1,233 +1,227 @@
-"""Copies of the user's functions that no later change to a global or closure variable can reach."""
+"""The one walker over what a function reads: copies that no later change to a global or closure can reach.
 
+It copies arrays, containers, functions, partials, and the user's own modules and records. Anything else,
+classes included, is left as it is.
+"""
+
+import builtins
 import copy
 import dis
+import enum
 import functools
-import site
 import sys
-import sysconfig
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from robust_control.models.problem import Problem
 
-_LIBRARY_FOLDERS = (
-    *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
-    *site.getsitepackages(),
-    site.getusersitepackages(),
-)
-_model_packages: set[str] = set()  # those that have supplied a model's function count as the user's
+class Reading(NamedTuple):
+    """What some code and its nested functions name and do."""
 
-
-def _package(module: ModuleType) -> str:
-    return module.__package__ or module.__name__
-
-
-def is_users(thing: Any) -> bool:
-    """Whether a module, or the module of a function or class, is the user's own and not a library."""
-    module = thing if isinstance(thing, ModuleType) else sys.modules.get(getattr(thing, "__module__", ""))
-    if module is None or module.__name__ == "__main__":
-        return not isinstance(thing, type) or thing.__module__ != "builtins"
-    if _package(module) in _model_packages:
-        return True
-    if module.__name__.partition(".")[0] == "robust_control":
-        return False
-    path = getattr(module, "__file__", None)
-    if path is None:
-        return module.__spec__ is None
-    return not path.startswith(_LIBRARY_FOLDERS)
+    global_names: frozenset[str]
+    only_called: frozenset[str]  # the global names that are never passed on or compared
+    attributes: frozenset[str]
+    operations: frozenset[str]  # of "catch", "identity" and "invert"
 
 
 @functools.lru_cache(maxsize=1024)
-def instructions(code: CodeType) -> frozenset[tuple[str, Any]]:
-    """Each operation in some code and its nested functions, with the name that it refers to."""
-    own = {(op.opname, op.argval if op.opcode in dis.hasname else None) for op in dis.get_instructions(code)}
-    return frozenset(own).union(*(instructions(c) for c in code.co_consts if isinstance(c, CodeType)))
+def read_code(code: CodeType) -> Reading:
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    names = [step.opname for step in steps]
+    loads = [step for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+    nested = [read_code(each) for each in code.co_consts if isinstance(each, CodeType)]
+    global_names = frozenset(step.argval for step in loads).union(*(each.global_names for each in nested))
+    # The low bit of LOAD_GLOBAL's argument marks a name that is about to be called.
+    passed = {step.argval for step in loads if step.opname == "LOAD_NAME" or not (step.arg or 0) & 1}
+    passed = passed.union(*(each.global_names - each.only_called for each in nested))
+    found = {
+        "catch": names.count("PUSH_EXC_INFO") > names.count("WITH_EXCEPT_START"),
+        "identity": "type" in global_names
+        or any(
+            step.opname == "IS_OP" and before.opname == "LOAD_CONST" and isinstance(before.argval, bool)
+            for before, step in zip(steps, steps[1:], strict=False)  # noqa: RUF007
+        ),
+        "invert": "UNARY_INVERT" in names,
+    }
+    return Reading(
+        global_names,
+        global_names - passed,
+        frozenset(code.co_names).union(*(each.attributes for each in nested)),
+        frozenset(name for name in found if found[name]).union(*(each.operations for each in nested)),
+    )
 
 
-def global_names(function: Any) -> list[str]:
-    names = {name for op, name in instructions(function.__code__) if op in ("LOAD_GLOBAL", "LOAD_NAME")}
-    return sorted(names & function.__globals__.keys())
+class ModuleCopy:
+    """Holds copies of the attributes that the functions name. The rest are the module's own."""
 
-
-def mentions(function: Any, *words: str) -> bool:
-    """Whether a function's own code uses any of these names or operations."""
-    code = getattr(function, "__code__", None)
-    return code is not None and any(op in words or name in words for op, name in instructions(code))
-
-
-def closure_values(function: Any) -> dict[int, Any]:
-    values = {}
-    for place, cell in enumerate(function.__closure__ or ()):
-        with suppress(ValueError):  # the variable is not assigned yet
-            values[place] = cell.cell_contents
-    return values
-
-
-def rebuild(function: Any, convert: Any, done: dict[Any, Any], wrap: Any = lambda clone: clone) -> Any:
-    """A copy of a function in which everything that it reads has gone through `convert`."""
-    scope = dict(function.__globals__) if mentions(function, "globals", "eval", "exec") else {}
-    scope |= {"__builtins__": function.__builtins__, "__name__": function.__module__}
-    scope["__package__"] = function.__globals__.get("__package__")
-    cells = tuple(CellType() for _ in function.__closure__ or ())
-    clone = FunctionType(function.__code__, scope, function.__name__, None, cells)
-    clone.__dict__.update(vars(function))
-    clone.__defaults__ = function.__defaults__ and tuple(map(convert, function.__defaults__))
-    clone.__kwdefaults__ = {name: convert(value) for name, value in (function.__kwdefaults__ or {}).items()}
-    result = wrap(clone)
-    done[id(function)] = function, result  # entered early, so that recursion ends
-    scope.update({name: convert(function.__globals__[name]) for name in global_names(function)})
-    for place, value in closure_values(function).items():
-        cells[place].cell_contents = convert(value)
-    return result
-
-
-class StandIn(SimpleNamespace):
-    """Copies of those attributes of a module or class that the functions name. The rest is the original's."""
-
-    __slots__ = ("_original",)
+    def __init__(self, module: ModuleType | None = None, **attributes: Any) -> None:
+        vars(self).update(attributes, __wrapped__=module)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or name == "_original":
-            raise AttributeError(name)
-        return getattr(self._original, name)
-
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._original(*arguments, **keywords)
-
-    def __instancecheck__(self, instance: Any) -> bool:
-        return isinstance(instance, self._original)
+        return getattr(vars(self).get("__wrapped__"), name)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Another process may be unable to import the user's module.
-        kept = {"_original": self._original} if isinstance(getattr(self, "_original", None), type) else {}
-        return StandIn, (), (dict(vars(self)), kept)
+        return ModuleCopy, (), {name: value for name, value in vars(self).items() if name != "__wrapped__"}
 
 
-class Freezer:
-    """Copies values deeply, through functions, containers, arrays, and the user's modules and objects."""
+class Snapshot:
+    """Copies some functions together, so that what they share stays shared."""
 
     def __init__(self) -> None:
-        self._done: dict[int, tuple[Any, Any]] = {}
+        self.operations: set[str] = set()  # those that `read_code` found in the copied functions
+        self._copies: dict[int, tuple[Any, Any]] = {}  # the original is held, so that its id stays its own
         self._attributes: set[str] = set()
-        self._stand_ins: list[tuple[dict[str, Any], StandIn]] = []
+        self._records: list[tuple[dict[str, Any], Any]] = []  # members not yet copied, and their owner's copy
+        self._packages: set[str] = set()
 
-    def __call__(self, value: Any) -> Any:
+    def of(self, value: Any) -> Any:
+        """A copy of one of a model's functions or parameters. A function's package counts as the user's."""
+        if callable(value) and not isinstance(value, type) and self._is_record(value):
+            value = value.__call__
+        inner = value
+        while isinstance(inner, functools.partial | MethodType):
+            inner = inner.func if isinstance(inner, functools.partial) else inner.__func__
+        if isinstance(inner, FunctionType):
+            self._packages.add(_package(inner.__globals__))
+        result = self.copy(value)
+        while wanted := [
+            (m, twin, name) for m, twin in self._records for name in self._attributes & m.keys()
+        ]:
+            for members, twin, name in wanted:
+                vars(twin)[name] = self.copy(members.pop(name))
+        return result
+
+    def copy(self, value: Any) -> Any:
         if value is None or isinstance(value, int | float | str):
             return value
-        if id(value) not in self._done:
-            self._done[id(value)] = value, self._callable(value) if callable(value) else self._data(value)
-        return self._done[id(value)][1]
+        if id(value) not in self._copies:
+            self._copies[id(value)] = value, self._fresh_copy(value)
+        return self._copies[id(value)][1]
 
-    def finish(self) -> None:
-        while wanted := [
-            (stand_in, name)
-            for members, stand_in in self._stand_ins
-            for name in self._attributes & members.keys() - vars(stand_in).keys()
-        ]:
-            for stand_in, name in wanted:
-                setattr(stand_in, name, self(getattr(stand_in, name)))
+    def copy_code(self, code: CodeType) -> CodeType:
+        return code
 
-    def _stand_in(self, original: Any, members: dict[str, Any]) -> StandIn:
-        stand_in = StandIn()
-        stand_in._original = original
-        self._stand_ins.append((members, stand_in))
-        return stand_in
+    def copy_builtins(self, names: frozenset[str]) -> dict[str, Any]:
+        """What to put in place of these built-in functions, which some code only calls."""
+        return {}
 
-    def _callable(self, value: Any) -> Any:
-        if isinstance(value, FunctionType) and is_users(value):
-            self._attributes |= {name for _, name in instructions(value.__code__) if name}
-            return rebuild(value, self, self._done)
-        if isinstance(value, MethodType):
-            owner = value.__self__
-            return MethodType(self(value.__func__), owner if isinstance(owner, type) else self(owner))
-        if isinstance(value, functools.partial):
-            return functools.partial(self(value.func), *self(value.args), **self(value.keywords))
-        if isinstance(value, np.vectorize):
-            twin = copy.copy(value)
-            vars(twin).update(pyfunc=self(value.pyfunc), _ufunc={})
-            return twin
-        if type(value).__name__ == "CPUDispatcher" and is_users(value.py_func):
-            return self(value.py_func)
-        if isinstance(value, functools._lru_cache_wrapper) and is_users(value):
-            self._done[id(value)] = value, value
-            return functools.lru_cache(**value.cache_parameters())(self(value.__wrapped__))
-        if type(value) is type and all(map(is_users, value.__mro__[:-1])) and value is not object:
-            return self._stand_in(value, _class_members(value))
-        return self._instance(value) if is_plain_object(value) else value
-
-    def _data(self, value: Any) -> Any:
-        if isinstance(value, ModuleType):
-            return self._stand_in(value, vars(value)) if is_users(value) else value
+    def _fresh_copy(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is FunctionType:
+            return self._function(value) if self._is_users(value.__globals__) else value
+        if kind is MethodType:
+            return MethodType(self.copy(value.__func__), self.copy(value.__self__))
+        if kind is functools.partial:
+            return functools.partial(
+                self.copy(value.func), *self.copy(value.args), **self.copy(value.keywords)
+            )
+        if kind in (tuple, set, frozenset):
+            return kind(map(self.copy, value))
+        if isinstance(value, tuple) and hasattr(kind, "_make"):
+            return kind._make(map(self.copy, value))
         if isinstance(value, list | dict):
-            twin: Any = copy.copy(value)
-            self._done[id(value)] = value, twin
-            twin.clear()
-            if isinstance(value, list):
-                twin.extend(map(self, value))
-            else:
-                for key, item in value.items():
-                    twin[self(key)] = self(item)
+            return self._container(value)
+        if kind is ModuleCopy or (kind is ModuleType and self._is_users(vars(value))):
+            twin = ModuleCopy(vars(value).get("__wrapped__", value))
+            self._records.append((dict(vars(value)), twin))
             return twin
-        if type(value) in (tuple, set, frozenset):
-            return type(value)(map(self, value))
-        if isinstance(value, tuple) and hasattr(value, "_fields"):
-            return type(value)(*map(self, value))
-        if is_plain_object(value):
-            return self._instance(value)
-        return copy.deepcopy(value) if hasattr(value, "shape") or hasattr(value, "dims") else value
+        if callable(value) and (rewrapped := self._decorated(value)) is not None:
+            return rewrapped
+        if self._is_record(value):
+            return self._record(value)
+        is_array = isinstance(value, np.ndarray) or hasattr(kind, "iloc") or hasattr(kind, "dims")
+        return copy.deepcopy(value) if is_array else value
 
-    def _instance(self, value: Any) -> Any:
-        members = _class_members(type(value))
+    def _function(self, function: Any) -> Any:
+        reading, own = read_code(function.__code__), function.__globals__
+        self._attributes |= reading.attributes
+        self.operations |= reading.operations
+        scope = dict(own) if reading.global_names & {"globals", "eval", "exec"} else {}
+        scope |= {name: own.get(name) for name in ("__name__", "__package__")}
+        scope |= {"__builtins__": own.get("__builtins__", builtins)}
+        scope |= self.copy_builtins(reading.only_called - own.keys())
+        cells = tuple(CellType() for _ in function.__closure__ or ())
+        twin = FunctionType(self.copy_code(function.__code__), scope, function.__name__, None, cells)
+        self._copies[id(function)] = function, twin  # entered early, so that recursion ends
+        twin.__defaults__, twin.__kwdefaults__ = map(
+            self.copy, (function.__defaults__, function.__kwdefaults__)
+        )
+        vars(twin).update(self.copy(vars(function)))
+        scope |= {name: self.copy(own[name]) for name in reading.global_names & own.keys()}
+        for cell, original in zip(cells, function.__closure__ or (), strict=True):
+            with suppress(ValueError):  # the variable is not assigned yet
+                cell.cell_contents = self.copy(original.cell_contents)
+        return twin
+
+    def _decorated(self, value: Any) -> Callable[..., Any] | None:
+        """The usual decorators, around a copy of the user's function."""
+        if type(value) is np.vectorize:
+            twin = copy.copy(value)
+            vars(twin).update(pyfunc=self.copy(value.pyfunc), _ufunc={})
+            return twin
+        if type(value).__name__ == "CPUDispatcher" and self._is_users(value.py_func.__globals__):
+            return self.copy(value.py_func)
+        inner = getattr(value, "__wrapped__", None) if hasattr(type(value), "cache_clear") else None
+        if isinstance(inner, FunctionType) and self._is_users(inner.__globals__):
+            cached = functools.lru_cache(**value.cache_parameters())(
+                lambda *a, **k: self.copy(inner)(*a, **k)
+            )
+            self._copies[id(value)] = value, cached  # entered early, so that recursion ends
+            return functools.update_wrapper(cached, self.copy(inner))
+        return None
+
+    def _container(self, value: Any) -> Any:
+        twin = copy.copy(value)
+        self._copies[id(value)] = value, twin
+        twin.clear()
+        if isinstance(value, list):
+            twin.extend(map(self.copy, value))
+        else:
+            for key, item in value.items():
+                twin[self.copy(key)] = self.copy(item)
+        return twin
+
+    def _is_record(self, value: Any) -> bool:
+        """A namespace, or an instance of the user's own classes that keeps its state in attributes."""
+        kind = type(value)
+        if kind is SimpleNamespace:
+            return True
+        if isinstance(value, enum.Enum | type) or "__dict__" not in dir(kind) or hasattr(kind, "__del__"):
+            return False
+        scopes = (vars(sys.modules.get(base.__module__, sys.modules["__main__"])) for base in kind.__mro__)
+        return kind is not object and all(
+            self._is_users(scope) or base.__module__ in ("abc", "typing") or base is object
+            for base, scope in zip(kind.__mro__, scopes, strict=True)
+        )
+
+    def _record(self, value: Any) -> Any:
+        """The copy has the same class. It carries its own copies of the methods and constants in use."""
+        members = {k: v for base in type(value).__mro__[::-1] for k, v in vars(base).items() if k[:2] != "__"}
         if not (members or vars(value)):  # a marker, whose identity is all that it has
             return value
         twin = copy.copy(value)
-        self._done[id(value)] = value, twin
-        for name, member in members.items():
-            if isinstance(member, FunctionType):
-                vars(twin)[name] = MethodType(self(member), twin)
-            elif isinstance(member, staticmethod) or not hasattr(member, "__get__"):
-                vars(twin)[name] = self(getattr(value, name))
-        vars(twin).update({name: self(member) for name, member in vars(value).items()})
+        self._copies[id(value)] = value, twin
+        vars(twin).update({name: self.copy(member) for name, member in vars(value).items()})
+        inherited = {
+            name: getattr(value, name)
+            for name, member in members.items()
+            if name not in vars(value)
+            and (isinstance(member, FunctionType | staticmethod) or not hasattr(member, "__get__"))
+        }
+        self._records.append((inherited, twin))
         return twin
 
-
-def is_plain_object(value: Any) -> bool:
-    """A namespace, or an instance of the user's own class that keeps all of its state in attributes."""
-    if isinstance(value, SimpleNamespace):
-        return True
-    return hasattr(value, "__dict__") and all(map(is_users, type(value).__mro__[:-1]))
-
-
-def _class_members(cls: type) -> dict[str, Any]:
-    members = {k: v for base in cls.__mro__[::-1] if is_users(base) for k, v in vars(base).items()}
-    return {name: member for name, member in members.items() if not name.startswith("__")}
+    def _is_users(self, scope: dict[str, Any]) -> bool:
+        """A library is the standard one, or a package that declares a version and holds none of the model."""
+        top = str(scope.get("__name__")).partition(".")[0]
+        if top == "__main__" or _package(scope) in self._packages:
+            return True
+        return top not in sys.stdlib_module_names and "__version__" not in vars(sys.modules.get(top, object))
 
 
-def freeze_function(function: Any, freeze: Freezer) -> Any:
-    if isinstance(function, FunctionType) and (module := sys.modules.get(function.__module__)):
-        _model_packages.add(_package(module))
-    if not isinstance(function, FunctionType) and callable(function) and is_plain_object(function):
-        function = function.__call__
-    return freeze(function)
-
-
-def freeze_problem(problem: Problem) -> Problem:
-    """The problem as it stands now."""
-    freeze = Freezer()
-    changes = {
-        role: freeze_function(getattr(problem, role), freeze)
-        for role in ("dynamics", "cost", "reward", "terminal", "feasible")
-    }
-    actions = dict(problem.actions)
-    for name, space in actions.items():
-        if space.varies:
-            low, high = (freeze_function(end, freeze) for end in space.ends)
-            actions[name] = replace(space, low=low, high=high)
-    parameters = freeze(dict(problem.parameters))
-    freeze.finish()
-    return problem.replace(actions=actions, parameters=parameters, **changes)
+def _package(scope: dict[str, Any]) -> str:
+    return scope.get("__package__") or str(scope.get("__name__"))

@@ -1,8 +1,8 @@
 """Multilinear interpolation on a product grid.
 
 Its weights are non-negative and sum to 1, which keeps the Bellman operator monotone and a contraction.
-`axes` has a row (low, scale, last, stride, rule, first node) for each state variable, and `blended` a pair
-(variable, stride) for each one that is interpolated.
+`axes` has a row (low, scale, last, stride, rule, first node, first bucket, last bucket) for each state
+variable, and `blended` a pair (variable, stride) for each one that is interpolated.
 """
 
 from typing import Any
@@ -20,19 +20,25 @@ index: Any = np.uint64  # unsigned, so that indexing skips the test for a negati
 
 
 @helper
-def _straighten(values: Floats, nodes: Floats) -> None:
-    """Replace each value by its position among uneven nodes, extending the end cells."""
+def _straighten(values: Floats, nodes: Floats, buckets: Columns) -> None:
+    """Replace each value by its position among uneven nodes. `buckets` has the cell at even steps."""
+    top = len(buckets) - 2.0
+    scale = (top + 1) / (nodes[len(nodes) - 1] - nodes[0])
     for k in range(len(values)):
-        cell, left = index(0), index(len(nodes) - 1)
-        while left > index(1):
-            half = left >> index(1)
-            cell += half if nodes[cell + half] <= values[k] else index(0)
-            left -= half
-        values[k] = cell + (values[k] - nodes[cell]) / (nodes[cell + index(1)] - nodes[cell])
+        value = values[k]
+        step = (value - nodes[0]) * scale
+        bucket = index(np.int32(min(step, top) if step > 0 else 0.0))
+        cell, last = index(buckets[bucket]), index(buckets[bucket + index(1)])
+        while cell < last:
+            middle = (cell + last + index(1)) >> index(1)
+            cell, last = (middle, last) if nodes[middle] <= value else (cell, middle - index(1))
+        values[k] = np.int32(cell) + (value - nodes[cell]) / (nodes[cell + index(1)] - nodes[cell])
 
 
 @helper
-def _locate(states: Floats, first: int, count: int, axes: Floats, nodes: Floats, corner: Columns) -> None:
+def _locate(
+    states: Floats, first: int, count: int, axes: Floats, nodes: Floats, buckets: Columns, corner: Columns
+) -> None:
     """Find the lowest corner of each state's cell, and replace its coordinates by fractions of the cell."""
     for k in range(count):
         corner[k] = 0
@@ -40,7 +46,8 @@ def _locate(states: Floats, first: int, count: int, axes: Floats, nodes: Floats,
         low, scale, last, stride = axes[axis, 0], axes[axis, 1], axes[axis, 2], np.uint32(axes[axis, 3])
         rule, values = int(axes[axis, 4]), states[axis, first : first + count]
         if rule >= UNEVEN:
-            _straighten(values, nodes[int(axes[axis, 5]) : int(axes[axis, 5] + last) + 1])
+            own = nodes[int(axes[axis, 5]) : int(axes[axis, 5] + last) + 1]
+            _straighten(values, own, buckets[int(axes[axis, 6]) : int(axes[axis, 7]) + 1])
         nudge, top_cell = (0.5, last) if rule & PICK else (0.0, last - 1)
         for k in range(len(values)):
             # Written so that NaN stays in the fraction but never reaches an index.
@@ -80,17 +87,21 @@ def _dot(values: Floats, masses: Floats) -> float:
 
 @kernel
 def continue_from(
-    z: Floats, sign: float, side: float, states: Floats, future: Floats,
-    axes: Floats, nodes: Floats, blended: Any, corner: Columns,
+    z: Floats, sign: float, side: float, states: Floats, future: Floats, bends: Floats,
+    axes: Floats, nodes: Floats, buckets: Columns, blended: Any, corner: Columns,
     size: Ints, masses: Floats, mass_start: Ints, means: Floats,
 ) -> None:  # fmt: skip
     """z ← side · (sign · z + future(states)), then each row's mean if `means` is not empty."""
     for first in range(0, len(z), TILE):
         count = min(TILE, len(z) - first)
-        _locate(states, first, count, axes, nodes, corner)
+        _locate(states, first, count, axes, nodes, buckets, corner)
         for k in range(index(count)):
             at = index(first) + k
             z[at] = side * (sign * z[at] + _blend(future, states, at, index(corner[k]), blended))
+        for axis in range(len(bends)):
+            tile, fractions, own = z[first : first + count], states[axis, first : first + count], bends[axis]
+            for k in range(count if int(axes[axis, 4]) & PICK == 0 else 0):
+                tile[k] -= side * fractions[k] * (1 - fractions[k]) * own[corner[k]]
     done = 0
     for row in range(len(means)):
         means[row] = _dot(z[done : done + size[row]], masses[mass_start[row] : mass_start[row] + size[row]])
@@ -99,15 +110,15 @@ def continue_from(
 
 @kernel
 def spread(
-    states: Floats, size: Ints, masses: Floats, mass_start: Ints, axes: Floats, nodes: Floats, blended: Ints,
-    corner: Columns, shares: Floats, steps: Columns, place: Columns,
+    states: Floats, size: Ints, masses: Floats, mass_start: Ints, axes: Floats, nodes: Floats,
+    buckets: Columns, blended: Ints, corner: Columns, shares: Floats, steps: Columns, place: Columns,
     bounds: Ints, columns: Columns, weights: Floats,
 ) -> None:  # fmt: skip
     """Share each row's masses among the nodes around its states, with one entry for each node.
 
     `place` needs no clearing: an entry counts only if the column that it points to points back.
     """
-    _locate(states, 0, states.shape[1], axes, nodes, corner)
+    _locate(states, 0, states.shape[1], axes, nodes, buckets, corner)
     steps[0] = 0
     for level in range(len(blended)):
         for c in range(1 << level):

@@ -1,13 +1,14 @@
 """Whether the dynamics stay in the state space."""
 
+from collections.abc import Callable
 from typing import NoReturn
 
 import numpy as np
 
 from robust_control.arrays import Bools, Floats, Ints
 from robust_control.errors import ModelError
-from robust_control.functions.calling import UserFunction
 from robust_control.functions.calls import Calls
+from robust_control.functions.evaluator import Evaluator
 from robust_control.grid.interpolation_kernel import flag_outside
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import Finite, describe
@@ -32,19 +33,17 @@ def misses(problem: Problem, states: Floats, width: int, beyond_ends: bool) -> B
     return flags
 
 
-def check_next_states(problem: Problem, dynamics: UserFunction, calls: Calls, states: Floats) -> None:
+def check_next_states(problem: Problem, dynamics: Evaluator, calls: Calls, states: Floats) -> None:
     """Raise for the first next state that is not in the space and that `outside=` does not excuse."""
     if (missed := misses(problem, states, 1, problem.outside != "clip")).any():
         _reject(problem, dynamics, calls, states, missed)
 
 
-def _reject(
-    problem: Problem, dynamics: UserFunction, calls: Calls, states: Floats, missed: Bools
-) -> NoReturn:
+def _reject(problem: Problem, dynamics: Evaluator, calls: Calls, states: Floats, missed: Bools) -> NoReturn:
     place = int(missed.argmax())
     state = states[:, place : place + 1].copy()
     if np.isnan(state).any():
-        dynamics.reject(calls, states, missed)
+        dynamics.function.reject(dynamics.t, calls, place)
     remedy = (
         "Widen the state space, restrict the action, or pass outside='clip' to project back or "
         "outside='forbid' to rule such actions out."
@@ -59,14 +58,23 @@ def _reject(
     )
     raise ModelError(
         f"dynamics leaves the state space {dict(problem.states)}: from "
-        f"{dynamics.place(calls.entries(np.array([place])))} it gives {target}. {remedy}"
+        f"{dynamics.function.place(calls, dynamics.t, place)} it gives {target}. {remedy}"
     )
 
 
+def require_members(problem: Problem, dynamics: Evaluator, calls: Calls, states: Floats) -> None:
+    """Raise for the first next state that is NaN, or between the members of a discrete space."""
+    if (missed := misses(problem, states, 1, False)).any():
+        _reject(problem, dynamics, calls, states, missed)
+
+
+Complaint = Callable[[Problem, Evaluator, Calls, Floats], None]
+
+
 def leaving_rows(
-    problem: Problem, dynamics: UserFunction, calls: Calls, forbid: bool, workers: Workers
+    problem: Problem, dynamics: Evaluator, calls: Calls, complain: Complaint | None, workers: Workers
 ) -> Ints:
-    """With `forbid`, the rows that can leave the space. Otherwise any such row is an error."""
+    """The rows that can leave the space. `complain` sees each block that has some, and may raise."""
     width, dimension = int(calls.size[0]), len(problem.states)
     step = max(1, _BLOCK // width)
 
@@ -75,11 +83,8 @@ def leaving_rows(
         states = workers.workspace.array("next", dimension * width * len(part.rows)).reshape(dimension, -1)
         dynamics(part, states)
         leaving = misses(problem, states, width, problem.outside != "clip")
-        if leaving.any():
-            if not forbid:
-                check_next_states(problem, dynamics, part, states)
-            if (missed := misses(problem, states, 1, False)).any():
-                _reject(problem, dynamics, part, states, missed)
+        if complain is not None and leaving.any():
+            complain(problem, dynamics, part, states)
         return part.rows[leaving]
 
-    return np.concatenate(workers.map(check, range(0, len(calls.rows), step), dynamics.way != "plain"))
+    return np.concatenate(workers.map(check, range(0, len(calls.rows), step), dynamics.releases_gil))

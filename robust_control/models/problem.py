@@ -1,6 +1,5 @@
 """A control problem with named variables."""
 
-import inspect
 import keyword
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -11,6 +10,7 @@ import numpy as np
 
 from robust_control.errors import ModelError, suggest
 from robust_control.inputs.numbers import is_number, plain, read_only
+from robust_control.inputs.signatures import signature_of
 from robust_control.models.criterion import Criterion, read_criterion
 from robust_control.models.encoding import read_states
 from robust_control.models.spaces import Space, Spaces
@@ -84,8 +84,8 @@ class Problem:
         if self.outside not in OUTSIDE:
             raise ModelError(f"outside={self.outside!r} is not known. {suggest(self.outside, OUTSIDE)}")
         self._check_names()
-        for role, (function, variables) in self.functions().items():
-            self.arguments(function, variables, role)
+        for role, (function, sources) in self.functions().items():
+            self.arguments(function, [name for spaces in sources for name in spaces], role)
         if self.initial is not None:
             read_states(self.initial, self.states, "initial")
 
@@ -99,10 +99,10 @@ class Problem:
             if names.count(name) > 1:
                 raise ModelError(f"{name!r} names two variables or parameters. Rename one of them.")
 
-    def functions(self) -> dict[str, tuple[Function, list[str]]]:
+    def functions(self) -> dict[str, tuple[Function, tuple[Spaces, ...]]]:
         """Each of the user's functions by its role, with the variables that it may take."""
-        state, choice = [*self.states], [*self.states, *self.actions]
-        outcome = [*choice, *self.disturbances]
+        state, choice = (self.states,), (self.states, self.actions)
+        outcome = (*choice, self.disturbances)
         roles: dict[str, Any] = {"dynamics": (self.dynamics, outcome)}
         optional = {"cost": outcome, "reward": outcome, "terminal": state, "feasible": choice}
         roles |= {k: (getattr(self, k), v) for k, v in optional.items() if getattr(self, k) is not None}
@@ -116,7 +116,7 @@ class Problem:
         """The names that `function` takes, out of `variables`, the parameters and `t`."""
         known = [*variables, *self.parameters, *(["t"] if self.criterion.timed else [])]
         try:
-            signature = inspect.signature(getattr(function, "py_func", function))
+            signature = signature_of(function)
         except (TypeError, ValueError):
             raise ModelError(
                 f"{role} must be a function with named arguments, such as `lambda {variables[0]}: ...`, not "

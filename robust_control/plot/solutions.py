@@ -7,12 +7,9 @@ import numpy as np
 
 from robust_control.arrays import Array
 from robust_control.errors import ModelError, suggest
-from robust_control.inputs.containers import Empirical
 from robust_control.inputs.numbers import label_array, plain
-from robust_control.models.encoding import read_query
-from robust_control.models.spaces import decode_columns
 from robust_control.plot.axes import dashes, legend, one_panel, place, text
-from robust_control.solution import GridSolution, Solution
+from robust_control.solution import Solution, TabularSolution
 
 _MOST_STEMS = 25
 _FEWEST_POINTS = 41  # along an Interval, however few its nodes
@@ -27,20 +24,12 @@ def _by_label(solutions: Any) -> dict[Any, Any]:
 
 def _slice(solution: Any, t: int | None, at: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, Any]]:
     """The nodes of up to two free state variables, and the values at which the rest are held."""
-    if not isinstance(solution, GridSolution):
-        nodes = {"state": solution.model.state_array}
-    else:
-        grid = solution.scheme.grid
-        nodes = {
-            name: space.decode(axis)
-            for (name, space), axis in zip(grid.spaces.items(), grid.axes, strict=True)
-        }
-        sparse = [
-            name
-            for name, space in grid.spaces.items()
-            if space.continuous and 1 < len(nodes[name]) < _FEWEST_POINTS
-        ]
-        nodes |= {name: np.linspace(*grid.spaces[name].ends, _FEWEST_POINTS) for name in sparse}
+    nodes = {
+        name: np.union1d(axis, np.linspace(axis[0], axis[-1], _FEWEST_POINTS))
+        if name in solution.grid and len(axis) < _FEWEST_POINTS
+        else axis
+        for name, axis in solution.state_axes().items()
+    }
     for name in at:
         if name not in nodes:
             raise ModelError(f"{name!r} is not a state variable. {suggest(name, nodes)}")
@@ -131,7 +120,7 @@ def policy(
     """One action of the policy, by default the first, drawn like `value`. A random policy shows its odds."""
     labelled = _by_label(solution)
     first = next(iter(labelled.values()))
-    if not isinstance(first, GridSolution):
+    if isinstance(first, TabularSolution):
         mdp = first.model
         if (
             len(labelled) == 1
@@ -161,23 +150,6 @@ def policy(
     return _draw(solution, chosen, name, t, at, ax, getattr(spaces[name], "values", None))
 
 
-def _nominal(solution: Any, state: tuple[Any, ...], named: dict[str, Any], t: int) -> Empirical:
-    if isinstance(solution, GridSolution):
-        laws = solution.scheme.laws
-        law = laws.laws[laws.groups(read_query(solution.model.states, state, named).reshape(1, -1), t)[0]]
-        return Empirical(decode_columns(solution.model.disturbances, law.points), law.weights)
-    mdp, label = solution.model, state[0] if state else named["state"]
-    shares = solution.action_probabilities(label, t)
-    if "action" in named:
-        shares = np.arange(len(shares)) == mdp.action_indices(named["action"])
-    layer, first = mdp.layer(t), int(mdp.state_indices(label)) * len(shares)
-    own = slice(layer.bounds[first], layer.bounds[first + len(shares)])
-    masses = np.bincount(layer.successors[own], layer.probabilities[own] * shares[layer.rows[own] - first])
-    if not masses.any():
-        raise ModelError(f"There are no observations at state {label!r} to draw the worst case against.")
-    return Empirical(mdp.state_array[np.flatnonzero(masses)], masses[masses > 0])
-
-
 def worst_case(
     solution: Solution, /, *state: Any, t: int = 0, variable: str | None = None, ax: Any = None, **named: Any
 ) -> Any:
@@ -188,7 +160,7 @@ def worst_case(
     _by_label(solution)
     worst, t = solution.worst_case(*state, t=t, **named), solution.criterion.stage_of(t)
     laws, names = (
-        {"data": _nominal(solution, state, named, t), "worst case": worst},
+        {"data": solution.nominal_case(*state, t=t, **named), "worst case": worst},
         worst.names or ("next state",),
     )
     if variable is not None and variable not in names:

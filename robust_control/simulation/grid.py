@@ -8,11 +8,10 @@ import numpy as np
 from robust_control.arrays import Floats
 from robust_control.data.laws import read_laws
 from robust_control.errors import ModelError
-from robust_control.functions.calling import Functions
 from robust_control.functions.calls import Calls
-from robust_control.functions.snapshot import freeze_problem
-from robust_control.grid.choices import ActionRules
+from robust_control.functions.model import FrozenModel
 from robust_control.grid.leaving import check_next_states
+from robust_control.grid.rules import ActionRules
 from robust_control.inputs.containers import named_columns
 from robust_control.inputs.numbers import as_array
 from robust_control.models.encoding import WIDEN, read_states, split_columns
@@ -24,12 +23,13 @@ from robust_control.simulation.world import PAYMENT, Record, as_runs
 
 class GridWorld:
     def __init__(self, problem: Problem, data: Any, drawing: bool) -> None:
-        self.problem = problem = freeze_problem(problem)
+        self._model = FrozenModel(problem)
+        self.problem = problem = self._model.problem
         if drawing and data is None:
             raise ModelError("Give data= to draw the disturbances from, or paths= to replay.")
-        self.criterion, self._functions = problem.criterion, Functions(problem)
+        self.criterion = problem.criterion
         self._laws = read_laws(data, problem) if drawing else None
-        self._rules = ActionRules(problem, self._functions, np.empty((0, 0)))
+        self._rules = ActionRules(self._model)
         self.names: Sequence[str] = [*problem.states, *problem.actions, *problem.disturbances]
 
     def read_policy(self, policy: Any) -> Any:
@@ -80,16 +80,16 @@ class GridWorld:
             0 if laws is None else laws.in_force(t).searchsorted(laws.groups(states, t)),
             np.arange(len(states)),
         ]
-        calls = Calls.of_points(states, actions, points, t)
-        recheck = "t" in self._functions.dynamics.sources | self._functions.payoff.sources
-        following = self._functions.dynamics.evaluate(calls, work, recheck)
-        check_next_states(problem, self._functions.dynamics, calls, following)
+        calls = Calls.of_points(states, actions, points)
+        dynamics = self._model.dynamics.at(t, lambda: calls, work)
+        following = dynamics.evaluate(calls)
+        check_next_states(problem, dynamics, calls, following)
         record = (
             self.describe(states)
             | decode_columns(problem.actions, actions)
             | decode_columns(problem.disturbances, points)
         )
-        record[PAYMENT] = self._functions.payoff.evaluate(calls, work, recheck)[0]
+        record[PAYMENT] = self._model.payoff.evaluate(t, calls, work)[0]
         return np.stack(
             [s.nearest(x) for s, x in zip(problem.states.values(), following, strict=True)], axis=1
         ), record
@@ -98,9 +98,9 @@ class GridWorld:
         return decode_columns(self.problem.states, states)
 
     def terminal(self, states: Floats) -> Floats:
-        terminal = self._functions.terminal
+        terminal = self._model.terminal
         return (
             np.zeros(len(states))
             if terminal is None
-            else terminal.evaluate(Calls.of_states(states, self.criterion.stages))[0]
+            else terminal.evaluate(self.criterion.stages, Calls.of_states(states))[0]
         )

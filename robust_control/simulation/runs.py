@@ -9,7 +9,9 @@ import numpy as np
 from robust_control.arrays import Array
 from robust_control.errors import ModelError
 from robust_control.inputs.numbers import label_array, read_rng, whole_number
+from robust_control.inputs.writable import writable, writable_index
 from robust_control.models.criterion import Criterion
+from robust_control.policies import underlying
 from robust_control.runtime.memory import require_memory
 from robust_control.runtime.progress import Progress
 from robust_control.simulation.grid import GridWorld
@@ -33,7 +35,7 @@ def simulate(
     data: Any = None,
     paths: Any = None,
     initial: Any = None,
-    t0: int = 0,
+    t0: int | None = None,
     steps: int | None = None,
     runs: int = 1,
     rng: Any = None,
@@ -48,7 +50,8 @@ def simulate(
         paths: History to replay, in place of `data`: a series is one run, and `(runs, steps)` is several.
             With several disturbances, add a last axis or give them by name. For a tabular model, next states.
         initial: The first state, or an `Empirical` over states. By default the model's `initial`.
-        t0: The first stage. To replay a periodic model, give the place in the cycle at which `paths` starts.
+        t0: The first stage, 0 by default. A replay of a periodic model needs it: the place in the cycle at
+            which `paths` starts.
         steps: By default the length of `paths`, the rest of the horizon, or as many as have a discounted
             weight above 1e-6.
         runs: How many runs to draw.
@@ -68,8 +71,12 @@ def simulate(
     world: World = (
         TableWorld(model, data) if isinstance(model, TabularMDP) else GridWorld(model, data, paths is None)
     )
-    rules = {label: world.read_policy(each) for label, each in _labelled(policy, model).items()}
-    t0, runs = criterion.stage_of(t0), whole_number(runs, "runs", least=1)
+    policies = _labelled(policy, model)
+    rules = {label: world.read_policy(each) for label, each in policies.items()}
+    if t0 is None and paths is not None:
+        _require_no_cycle(criterion, policies)
+    t0, runs = whole_number(0 if t0 is None else t0, "t0"), whole_number(runs, "runs", least=1)
+    criterion.stage_of(t0)
     history = None if paths is None else world.read_paths(paths, one_step=1 in (steps, criterion.horizon))
     if history is not None and len(history) > 1:
         if runs not in (1, len(history)):
@@ -98,8 +105,18 @@ def simulate(
         and history.shape[:2] == (1, len(paths))
         and "index" not in dataset
     ):
-        dataset.coords["index"] = ("step", paths.index[:steps].to_flat_index())
+        dataset.coords["index"] = ("step", *writable_index(paths.index[:steps]))
     return dataset
+
+
+def _require_no_cycle(criterion: Criterion, policies: dict[Any, Any]) -> None:
+    solutions = [each for each in map(underlying, policies.values()) if isinstance(each, Solution)]
+    period = max(each.period or 1 for each in (criterion, *(solution.criterion for solution in solutions)))
+    if period > 1 and criterion.horizon is None:
+        raise ModelError(
+            f"Stages repeat every {period} steps, so a replay needs t0=: the stage of the first entry of "
+            "paths, from 0."
+        )
 
 
 def _labelled(policy: Any, model: Model) -> dict[Any, Any]:
@@ -107,7 +124,7 @@ def _labelled(policy: Any, model: Model) -> dict[Any, Any]:
         return {"policy": policy}
     if not policy:
         raise ModelError("The dict of policies is empty. Give at least one.")
-    holds_policies = any(isinstance(each, Solution) or callable(each) for each in policy.values())
+    holds_policies = any(isinstance(underlying(each), Solution) or callable(each) for each in policy.values())
     by_state = (
         isinstance(model, TabularMDP) and not holds_policies and any(s in policy for s in model.labels.states)
     )
@@ -161,15 +178,16 @@ def _dataset(
 
     payoff = free("cost" if criterion.sign > 0 else "reward")
     variables: dict[str, Any] = {
-        free(name) if name in _DIMS else name: (_DIMS, array) for name, array in arrays.items()
+        free(name) if name in _DIMS else name: (_DIMS, writable(array)) for name, array in arrays.items()
     }
     variables |= {payoff: (_DIMS, payments), free("total"): (_DIMS[:2], total)}
     finals = [world.describe(states) for states in ends]
     variables |= {
-        free(f"final_{name}"): (_DIMS[:2], np.stack([final[name] for final in finals])) for name in finals[0]
+        free(f"final_{name}"): (_DIMS[:2], writable(np.stack([final[name] for final in finals])))
+        for name in finals[0]
     }
     coords: dict[str, Any] = {
-        "policy": label_array(labels),
+        "policy": writable(label_array(labels)),
         "run": np.arange(total.shape[1]),
         "step": np.arange(steps),
     }

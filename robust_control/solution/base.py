@@ -1,23 +1,43 @@
 """What every solution offers."""
 
+import hashlib
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from robust_control.arrays import Array, Floats
-from robust_control.bellman.criteria import Values
-from robust_control.bellman.stage import Scheme
+from robust_control.bellman.sampled import SampledStage
+from robust_control.bellman.stage import Future, Mix
+from robust_control.data.laws import Laws
 from robust_control.errors import ModelError
 from robust_control.inputs.containers import Empirical
 from robust_control.inputs.numbers import finite_floats, plain
+from robust_control.inputs.writable import writable
+from robust_control.models.criterion import Criterion
 from robust_control.radii import Guarantee, Radii
+from robust_control.runtime.workers import Workers
+from robust_control.storage import ball_file, netcdf
 
 if TYPE_CHECKING:
     import xarray
+
+
+class Played(NamedTuple):
+    """One stage at the nodes, with the future that it sees and the rows that the policy plays."""
+
+    stage: SampledStage
+    future: Future
+    mix: Mix
+
+
+class Choice:
+    """The outcome of a search, which stands for its `solution` wherever a policy is wanted."""
+
+    solution: "Solution"
 
 
 class Solution(ABC):
@@ -30,9 +50,12 @@ class Solution(ABC):
         ball: The ball as it was given, or None.
     """
 
-    def __init__(self, scheme: Scheme, values: Values, radii: Radii) -> None:
-        self.scheme, self.values, self.radii = scheme, values, radii
-        self.ball, self.criterion = radii.ball, scheme.criterion
+    laws: Laws | None = None  # a tabular model holds its own data
+    sweeps: int
+
+    def __init__(self, criterion: Criterion, radii: Radii, error_bound: float, evaluated: bool) -> None:
+        self.criterion, self.radii, self.ball, self._error_bound = criterion, radii, radii.ball, error_bound
+        self.evaluated = evaluated  # the policy was given, not found
 
     @property
     @abstractmethod
@@ -44,8 +67,16 @@ class Solution(ABC):
         values = self._over_stages(self._read_states(state, named), t, self._costs, final=True)
         return plain(self.criterion.sign * values)
 
-    def policy(self, /, *state: Any, t: Any = 0, **named: Any) -> Any:
-        """The best action at a state, or a dict of them if the problem has several. It is always feasible."""
+    def policy(self, /, *state: Any, t: Any = None, **named: Any) -> Any:
+        """The best action at a state, or a dict of them if the problem has several. It is always feasible.
+
+        A periodic model needs `t`. In others it is 0 by default.
+        """
+        if t is None and (self.criterion.period or 1) > 1:
+            raise ModelError(
+                f"The policy changes over a cycle of {self.criterion.period} stages. Pass t=, from 0."
+            )
+        t = 0 if t is None else t
         return self._decode_actions(self._over_stages(self._read_states(state, named), t, self.actions))
 
     def _over_stages(
@@ -91,6 +122,10 @@ class Solution(ABC):
     def worst_case(self, /, *state: Any, t: int = 0, **named: Any) -> Empirical:
         """Nature's law at one state: of the disturbance or, in a tabular model, of the next state."""
 
+    @abstractmethod
+    def nominal_case(self, /, *state: Any, t: int = 0, **named: Any) -> Empirical:
+        """The law around which `worst_case` is taken."""
+
     def action_probabilities(self, state: Any, t: int = 0) -> Floats:
         """For a tabular model, the probability of each action."""
         raise ModelError("A Problem's policy is never random. Use policy().")
@@ -111,10 +146,10 @@ class Solution(ABC):
     @cached_property
     def objective(self) -> float:
         """The value averaged over `initial`. Under the average criterion, the average per stage."""
-        if self.values.gain is not None:
-            return self.criterion.sign * self.values.gain
-        mean = float((self.scheme.initial_weights() * self.values.relative[0]).sum())
-        return self.criterion.sign * (mean + self.values.levels[0])
+        return self.criterion.sign * self._objective_cost()
+
+    @abstractmethod
+    def _objective_cost(self) -> float: ...
 
     @property
     def error_bound(self) -> float:
@@ -122,7 +157,7 @@ class Solution(ABC):
 
         Under the average criterion, it bounds the error of `objective`.
         """
-        return self.values.error_bound
+        return self._error_bound
 
     @property
     def radius(self) -> Any:
@@ -136,29 +171,52 @@ class Solution(ABC):
 
     @property
     def optimistic(self) -> bool:
-        return self.scheme.ambiguity.optimistic
+        return self.radii.ambiguity.optimistic
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the solution as netCDF, for `rc.load`. An interrupted save leaves an older file whole."""
-        from robust_control.storage import save
+        figures = {"evaluated": self.evaluated, "error_bound": self.error_bound, "sweeps": self.sweeps}
+        netcdf.write(path, netcdf.Contents(figures, {}) | ball_file.pack(self.radii) | self._contents())
 
-        save(self, path)
+    @abstractmethod
+    def _contents(self) -> netcdf.Contents: ...
 
+    def fingerprint(self) -> str:
+        """Of the model and its data, to seven digits, so that another machine's rounding does not matter."""
+        digest = hashlib.sha256()
+        for name, array in self._contents().arrays.items():
+            if name.startswith(("model_", "law_")):
+                digest.update(array.astype("<f4").tobytes())
+        return digest.hexdigest()[:16]
+
+    @abstractmethod
+    def state_axes(self) -> dict[str, Array]:
+        """Each state variable's nodes, as the user's values."""
+
+    @abstractmethod
     def node_values(self, t: int) -> Floats:
         """The value at every node."""
-        return self.criterion.sign * (self.values.relative[t] + self.values.levels[t])
 
-    def future(self, t: int) -> Floats:
-        """The discounted cost of the stage after `t`, up to a constant."""
-        return self.criterion.discount * self.values.relative[(t + 1) % len(self.values.relative)]
+    @abstractmethod
+    def initial_weights(self) -> Floats:
+        """The weights that turn the nodes' values into the objective."""
+
+    @abstractmethod
+    def played(self, workers: Workers) -> Iterator[Played]:
+        """Every stage, from the first."""
+
+    def same_data(self) -> dict[str, Any]:
+        """The options with which `solve` meets the same data, discretised alike."""
+        return {}
 
     def _dataset(self, variables: dict[str, tuple[Any, Any]], coords: dict[str, Any]) -> "xarray.Dataset":
         """Each variable has `t` as its first axis, which is dropped if the model has no stages."""
         import xarray
 
         dataset = xarray.Dataset(
-            {name: (("t", *dims), np.asarray(array)) for name, (dims, array) in variables.items()},
-            coords | {"t": np.arange(self.criterion.stages)},
+            {name: (("t", *dims), writable(np.asarray(array))) for name, (dims, array) in variables.items()},
+            {name: writable(labels) for name, labels in coords.items()}
+            | {"t": np.arange(self.criterion.stages)},
             {"objective": self.objective, "error_bound": self.error_bound, "ball": repr(self.ball)},
         )
         return dataset if self.criterion.timed else dataset.isel(t=0, drop=True)
@@ -173,7 +231,13 @@ class Solution(ABC):
         return self
 
     def __repr__(self) -> str:
-        ball = "none" if self.ball is None else repr(self.ball) + ", optimistic" * self.optimistic
+        ball = (
+            "none"
+            if self.ball is None
+            else f"{self.ball}, optimistic"
+            if self.optimistic
+            else repr(self.ball)
+        )
         if self.ball is not None and (callable(self.ball.radius) or self.ball.radius is None):
             low, high = np.min(self.radius), np.max(self.radius)
             ball += f", radius {low:.4g}" + (f" to {high:.4g}" if high > low else "")

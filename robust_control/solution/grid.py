@@ -1,112 +1,85 @@
-"""The solution of a `Problem`."""
+"""The solution of a `Problem` on a grid."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from robust_control.arrays import Floats, distinct_rows
-from robust_control.bellman.sweep import decide, look_ahead
-from robust_control.errors import ModelError
-from robust_control.grid.stage import GridScheme
-from robust_control.inputs.containers import Empirical
-from robust_control.inputs.numbers import plain
-from robust_control.models.encoding import read_query
-from robust_control.models.problem import Problem
+from robust_control.arrays import Array, Floats
+from robust_control.bellman.stage import Mix
+from robust_control.grid.look_ahead import GridLookAhead
+from robust_control.grid.scheme import GridScheme, NodeStage
+from robust_control.grid.values import GridValues, initial_weights
 from robust_control.models.spaces import decode_columns
+from robust_control.radii import Radii
 from robust_control.runtime.workers import Workers
-from robust_control.solution.base import Solution
+from robust_control.solution.base import Played
+from robust_control.solution.problem import ProblemSolution
+from robust_control.storage import grid_file
+from robust_control.storage.netcdf import Contents
 
 if TYPE_CHECKING:
     import xarray
 
-_ROWS_AT_ONCE = 2**20
 
+class GridSolution(ProblemSolution):
+    look_ahead: GridLookAhead
+    values: GridValues
 
-class GridSolution(Solution):
-    scheme: GridScheme
-
-    @property
-    def model(self) -> Problem:
-        return self.scheme.problem
+    def __init__(
+        self, look_ahead: GridLookAhead, values: GridValues, radii: Radii, error_bound: float, sweeps: int
+    ) -> None:
+        super().__init__(look_ahead, values, radii, error_bound)
+        self.sweeps = sweeps
 
     @property
     def grid(self) -> dict[str, Floats]:
-        return self.scheme.nodes()
+        return self.look_ahead.plan.intervals(self.model)
 
-    def _read_states(self, state: tuple[Any, ...], named: dict[str, Any]) -> Floats:
-        return read_query(self.model.states, state, named)
+    def state_axes(self) -> dict[str, Array]:
+        nodes = self.look_ahead.plan.states
+        return {name: space.decode(nodes[name]) for name, space in self.model.states.items()}
 
-    def _costs(self, states: Floats, t: int) -> Floats:
-        return self.scheme.grid.interpolate(self.values.relative[t], states) + self.values.levels[t]
+    def node_values(self, t: int) -> Floats:
+        return self.criterion.sign * (self.values.relative[t] + self.values.levels[t])
 
-    def _decode_actions(self, codes: Floats) -> Any:
-        actions = {name: plain(values) for name, values in decode_columns(self.model.actions, codes).items()}
-        return actions if len(actions) > 1 else next(iter(actions.values()))
+    def initial_weights(self) -> Floats:
+        return initial_weights(self.model, self.values.grid)
 
-    def actions(self, states: Floats, t: int, threads: int | None = None) -> Floats:
-        """Stored at the nodes, and by one-step lookahead elsewhere."""
-        scheme = self.scheme
-        if not len(states):
-            return np.empty((0, len(self.model.actions)))
-        if scheme.policy is not None:
-            return scheme.rules.accept(states, scheme.policy.actions(states, t), t).actions
-        count = scheme.slots
-        nearest = scheme.grid.nearest(states)
-        slots = self.values.mixes[t].rows[nearest] % count
-        between = np.flatnonzero((scheme.grid.points[nearest] != states).any(axis=1))
-        if len(between):
-            distinct, places = distinct_rows(states[between])
-            found = np.empty(len(distinct), dtype=np.int64)
-            found[places] = slots[between]
-            step, future = max(1, _ROWS_AT_ONCE // count), self.future(t)
-            with Workers(threads) as workers:
-                for first in range(0, len(distinct), step):
-                    part, guess = distinct[first : first + step], found[first : first + step]
-                    stage = scheme.stage_at(part, t, workers)
-                    rows = look_ahead(stage, future, workers, np.arange(len(part)) * count + guess).rows
-                    guess[:] = rows % count
-                    scheme.rules.screen(stage.choices.only(rows), t, workers, routine=True, given=True)
-            slots[between] = found[places]
-        return scheme.rules.in_slots(scheme.action_nodes, states, slots, t)
+    def played(self, workers: Workers) -> Iterator[Played]:
+        scheme = GridScheme(self.look_ahead, workers)
+        for t, actions in enumerate(self.values.decisions):
+            choices = scheme.offer(t)
+            rows = choices.nearest_rows(actions)
+            if not np.array_equal(choices.actions[rows], actions):
+                choices = choices.holding(actions, rows)
+            yield Played(
+                NodeStage(self.look_ahead, choices, t, workers), self.values.future(t), Mix.pure(rows)
+            )
 
-    def worst_case(self, /, *state: Any, t: int = 0, **named: Any) -> Empirical:
-        states, t = read_query(self.model.states, state, named), self.criterion.stage_of(t)
-        if states.size != len(self.model.states):
-            raise ModelError("worst_case gives the law at one state. Call it once for each state.")
-        stage = self.scheme.stage_at(states.reshape(1, -1), t, Workers(1))
-        atoms = decide(stage, self.future(t), 0, 1).atoms
-        assert atoms is not None
-        points, places = distinct_rows(stage.support.points[atoms.targets])
-        return Empirical(decode_columns(self.model.disturbances, points), np.bincount(places, atoms.masses))
+    def same_data(self) -> dict[str, Any]:
+        return {"data": self.laws, "grid": self.grid}
+
+    def _contents(self) -> Contents:
+        return grid_file.pack(self.look_ahead, self.values)
 
     def to_xarray(self) -> "xarray.Dataset":
-        grid, problem, stages = self.scheme.grid, self.model, range(self.criterion.stages)
-        shape, names = (len(stages), *grid.shape), tuple(problem.states)
-        actions = np.reshape([self.actions(grid.points, t) for t in stages], (*shape, -1))
+        problem, stages = self.model, range(self.criterion.stages)
+        shape, names = (len(stages), *self.values.grid.shape), tuple(problem.states)
         taken = "value" in problem.states or "value" in problem.actions
         arrays = {
             "value_function" if taken else "value": np.reshape([self.node_values(t) for t in stages], shape)
         }
-        arrays |= decode_columns(problem.actions, actions)
-        coords = {
-            name: space.decode(nodes)
-            for (name, space), nodes in zip(grid.spaces.items(), grid.axes, strict=True)
-        }
-        return self._dataset({name: (names, array) for name, array in arrays.items()}, coords)
+        arrays |= decode_columns(problem.actions, np.reshape(self.values.decisions, (*shape, -1)))
+        return self._dataset({name: (names, array) for name, array in arrays.items()}, self.state_axes())
 
     def _size(self) -> str:
-        scheme = self.scheme
-        counts = dict(zip(self.model.states, scheme.grid.shape, strict=True))
-        counts |= {name: len(nodes) for name, nodes in scheme.action_nodes.items()}
-        samples = sum(law.size or 0 for law in scheme.laws.laws)
-        return " × ".join(
-            f"{count:,} {name}" for name, count in counts.items()
-        ) + f"; {samples:,} samples" * (samples > 0)
+        plan = self.look_ahead.plan
+        nodes = " × ".join(f"{len(axis):,} {name}" for name, axis in {**plan.states, **plan.actions}.items())
+        samples = sum(law.size or 0 for law in self.laws.laws)
+        return f"{nodes}; {samples:,} samples" if samples else nodes
 
     def _slow_functions(self) -> str:
-        functions = self.scheme.functions
-        slow = [each.role for each in (functions.dynamics, functions.payoff) if each.resisted]
-        return (
-            f"{' and '.join(slow)} ran point by point; plain arithmetic on numbers and arrays is far faster"
-            * bool(slow)
-        )
+        model = self.look_ahead.model
+        slow = " and ".join(each.function.role for each in (model.dynamics, model.payoff) if each.slow)
+        return slow and f"{slow} ran point by point; plain arithmetic on numbers and arrays is far faster"

@@ -1,19 +1,24 @@
 """The solution of a `TabularMDP`."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from robust_control.arrays import Floats, Ints, offsets
-from robust_control.bellman.stage import Mix
+from robust_control.arrays import Array, Floats, Ints, offsets
+from robust_control.bellman.criteria import Values
+from robust_control.bellman.stage import Future, Mix
 from robust_control.bellman.sweep import decide, plan_blocks
 from robust_control.errors import ModelError
 from robust_control.inputs.containers import Empirical
 from robust_control.inputs.numbers import plain
+from robust_control.radii import Radii
 from robust_control.runtime.workers import Workers
-from robust_control.solution.base import Solution
+from robust_control.solution.base import Played, Solution
+from robust_control.storage import tabular_file
+from robust_control.storage.netcdf import Contents
 from robust_control.tabular.mdp import TabularMDP
-from robust_control.tabular.stage import TabularScheme
+from robust_control.tabular.stage import TabularStage
 
 if TYPE_CHECKING:
     import xarray
@@ -22,11 +27,40 @@ if TYPE_CHECKING:
 class TabularSolution(Solution):
     """A `Solution` that takes and returns the model's labels."""
 
-    scheme: TabularScheme
+    def __init__(self, mdp: TabularMDP, values: Values, radii: Radii, evaluated: bool) -> None:
+        super().__init__(mdp.criterion, radii, values.error_bound, evaluated)
+        self._mdp, self.values, self.sweeps = mdp, values, values.sweeps
 
     @property
     def model(self) -> TabularMDP:
-        return self.scheme.mdp
+        return self._mdp
+
+    def _objective_cost(self) -> float:
+        if self.values.gain is not None:
+            return self.values.gain
+        return float((self.initial_weights() * self.values.relative[0]).sum()) + self.values.levels[0]
+
+    def state_axes(self) -> dict[str, Array]:
+        return {"state": self._mdp.state_array}
+
+    def node_values(self, t: int) -> Floats:
+        return self.criterion.sign * (self.values.relative[t] + self.values.levels[t])
+
+    def initial_weights(self) -> Floats:
+        return self._mdp.initial_weights
+
+    def played(self, workers: Workers) -> Iterator[Played]:
+        for t, mix in enumerate(self.values.mixes):
+            yield Played(*self._stage(t, workers), mix)
+
+    def _stage(self, t: int, workers: Workers) -> tuple[TabularStage, Future]:
+        fixed = self.values.mixes[t] if self.evaluated else None
+        following = self.values.relative[(t + 1) % len(self.values.relative)]
+        stage = TabularStage(self._mdp, t, self.radii.ambiguity, fixed, workers.workspace)
+        return stage, Future(self.criterion.discount * following)
+
+    def _contents(self) -> Contents:
+        return tabular_file.pack(self._mdp, self.values)
 
     def _read_states(self, state: tuple[Any, ...], named: dict[str, Any]) -> Ints:
         given = [*state, *named.values()]
@@ -66,30 +100,46 @@ class TabularSolution(Solution):
                 "worst_case gives the law at one state. For all of them, use worst_transitions()."
             )
         place = int(states.item())
-        shares = self.action_probabilities(self.model.labels.states[place], t)
-        if action is not None:
-            slot = int(self.model.action_indices(action))
-            if not self.model.layer(t).available[place, slot]:
-                raise ModelError(f"{self.model.labels.pair(place * len(shares) + slot)} is not available.")
-            shares = np.arange(len(shares)) == slot
-        rows = self._laws(t, place, place + 1).tocoo()
+        shares = self._shares(place, t, action)
+        rows = self._laws(*self._stage(t, Workers(1)), place, place + 1).tocoo()
         successors, places = np.unique(rows.col, return_inverse=True)
         masses = np.bincount(places, shares[rows.row] * rows.data)
         return Empirical(self.model.state_array[successors[masses > 0]], masses[masses > 0])
+
+    def nominal_case(self, /, *state: Any, t: int = 0, action: Any = None, **named: Any) -> Empirical:
+        place, t = int(self._read_states(state, named).item()), self.criterion.stage_of(t)
+        shares, layer = self._shares(place, t, action), self._mdp.layer(t)
+        first = place * len(shares)
+        own = slice(layer.bounds[first], layer.bounds[first + len(shares)])
+        masses = np.bincount(
+            layer.successors[own], layer.probabilities[own] * shares[layer.rows[own] - first]
+        )
+        if not masses.any():
+            raise ModelError(f"There are no observations at state {self._mdp.labels.states[place]!r}.")
+        return Empirical(self._mdp.state_array[np.flatnonzero(masses)], masses[masses > 0])
+
+    def _shares(self, place: int, t: int, action: Any) -> Array:
+        """The probability of each action: under the policy, or if one is given."""
+        if action is None:
+            return self.action_probabilities(self._mdp.labels.states[place], t)
+        slot, slots = int(self._mdp.action_indices(action)), self._mdp.shape[1]
+        if not self._mdp.layer(t).available[place, slot]:
+            raise ModelError(f"{self._mdp.labels.pair(place * slots + slot)} is not available.")
+        return np.arange(slots) == slot
 
     def worst_transitions(self, t: int = 0) -> Any:
         """Nature's transition probabilities for every available pair, as a sparse `(S*A, S)` array."""
         from scipy import sparse
 
-        t = self.criterion.stage_of(t)
-        blocks = plan_blocks(self.scheme.stage(t, Workers(1)), self.model.shape[1])
-        return sparse.vstack([self._laws(t, *block) for block in blocks], format="csr")
+        stage, future = self._stage(self.criterion.stage_of(t), Workers(1))
+        blocks = plan_blocks(stage, self.model.shape[1])
+        return sparse.vstack([self._laws(stage, future, *block) for block in blocks], format="csr")
 
-    def _laws(self, t: int, first: int, last: int) -> Any:
+    def _laws(self, stage: TabularStage, future: Future, first: int, last: int) -> Any:
         """Nature's law for each row of some states. Rows that get none of a shared budget stay nominal."""
         from scipy import sparse
 
-        stage, future, slots = self.scheme.stage(t, Workers(1)), self.future(t), self.model.shape[1]
+        slots = self.model.shape[1]
         rows = first * slots + np.flatnonzero(stage.available[first:last])
         radii = stage.radii(rows)
         if stage.ambiguity.norm < np.inf:
@@ -102,7 +152,9 @@ class TabularSolution(Solution):
         q = stage.worst(outcomes.batch, radii).q
         sizes = np.zeros((last - first) * slots, dtype=np.int64)
         sizes[rows - first * slots] = outcomes.batch.size
-        laws = sparse.csr_array((q, outcomes.targets, offsets(sizes)), (len(sizes), len(future)), copy=True)
+        laws = sparse.csr_array(
+            (q, outcomes.targets, offsets(sizes)), (len(sizes), len(future.values)), copy=True
+        )
         laws.sum_duplicates()
         laws.eliminate_zeros()
         return laws

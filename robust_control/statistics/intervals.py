@@ -13,7 +13,7 @@ from robust_control.inputs.numbers import read_rng, share
 from robust_control.radii.independence import require_samples
 from robust_control.runtime.memory import require_memory
 from robust_control.runtime.workers import Workers
-from robust_control.solution import GridSolution, Solution
+from robust_control.solution import Solution
 from robust_control.statistics.resampling import Case
 from robust_control.tabular.mdp import TabularMDP
 
@@ -72,7 +72,7 @@ def confidence_interval(
     tail = (1 - share(level, "level")) / 2
     if solution.criterion.average:
         raise ModelError("There is no interval for the average criterion. Solve with a discount close to 1.")
-    laws = solution.scheme.laws if isinstance(solution, GridSolution) else None
+    laws = solution.laws
     if laws is not None:
         require_samples(laws, solution.model.disturbances, "A confidence interval")
     else:
@@ -81,17 +81,16 @@ def confidence_interval(
 
     limits = None
     with Workers(threads) as workers:
-        stages = [linearise(solution, t, workers) for t in range(solution.criterion.stages)]
+        stages = [linearise(each, workers) for each in solution.played(workers)]
         visits = _visits(solution, stages, workers)
         # Sum over states and stages first: they rest on the same samples.
         exposure = sum(each.noise.T @ weights for each, weights in zip(stages, visits, strict=True))
         error = float(np.sqrt(np.square(exposure).sum()))
         # A shared budget mixes actions that come close, which leaves the value smooth.
-        if solution.scheme.policy is None and not solution.scheme.ambiguity.rewards_mixing:
+        if not solution.evaluated and not solution.radii.ambiguity.rewards_mixing:
             limits = simulate_limits(
                 solution, stages, visits, size, error, workers, read_rng(0 if rng is None else rng)
             )
-    solution.scheme.release()
 
     least, most = (
         (ndtri(tail) * error, -ndtri(tail) * error) if limits is None else _tied_range(*limits, error, tail)
@@ -138,7 +137,7 @@ def _tied_range(
 
 def _visits(solution: Solution, stages: list[Any], workers: Workers) -> list[Floats]:
     """The discounted weight of each state at each stage, along the worst-case chain."""
-    criterion, first = solution.criterion, solution.scheme.initial_weights()
+    criterion, first = solution.criterion, solution.initial_weights()
     backward = [each.links.T for each in stages]
     if criterion.horizon is None:
         modulus = criterion.discount**criterion.stages
@@ -160,7 +159,7 @@ def _visits(solution: Solution, stages: list[Any], workers: Workers) -> list[Flo
 def _state_errors(solution: Solution, stages: list[Any]) -> Floats:
     from scipy.sparse.linalg import splu
 
-    criterion, count = solution.criterion, solution.scheme.count
+    criterion, count = solution.criterion, len(stages[0].values)
     used = np.unique(np.concatenate([each.noise.indices for each in stages]))
     what = f"standard errors of {count:,} states from {len(used):,} observed points"
     require_memory(24 * count * len(used) * (criterion.period or 1), what, "Leave by_state out.")
@@ -171,4 +170,4 @@ def _state_errors(solution: Solution, stages: list[Any]) -> Floats:
         matrix = cycle_matrix([each.links for each in stages], criterion.discount**criterion.stages)
         effects = splu(matrix).solve(np.pad(effects, ((0, matrix.shape[0] - count), (0, 0))))[:count]
     errors = np.sqrt(np.square(effects).sum(axis=1))
-    return errors.reshape(solution.scheme.grid.shape) if isinstance(solution, GridSolution) else errors
+    return errors.reshape([len(axis) for axis in solution.state_axes().values()])

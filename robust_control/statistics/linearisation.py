@@ -5,7 +5,7 @@ one entry for each observed point. Rows that rest on the same samples share entr
 """
 
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,12 +13,12 @@ from scipy import sparse
 from robust_control.arrays import Columns, Floats, Ints, cuts
 from robust_control.bellman.decisions import keep, room_for_atoms
 from robust_control.bellman.sampled import SampledStage
-from robust_control.bellman.stage import Links, Mix, Outcomes
+from robust_control.bellman.stage import Future, Links, Mix, Outcomes
 from robust_control.bellman.sweep import decide, plan_blocks
 from robust_control.runtime.jit import kernel
 from robust_control.runtime.workers import Workers
 from robust_control.sets.batch import Worst
-from robust_control.solution import Solution
+from robust_control.solution.base import Played
 
 _BLOCK_OUTCOMES = 2**17
 
@@ -33,7 +33,7 @@ class Response:
 
 
 def respond(
-    stage: SampledStage, future: Floats, rows: Ints, workers: Workers, radii: Floats | None = None
+    stage: SampledStage, future: Future, rows: Ints, workers: Workers, radii: Floats | None = None
 ) -> Response:
     slots = stage.available.shape[1]
 
@@ -49,7 +49,7 @@ def respond(
     widths = stage.widths[rows // slots]
     blocks = cuts(widths, min(_BLOCK_OUTCOMES, max(widths.sum() / workers.threads, 2**15)))
     values, links, noise = zip(*workers.map(part, blocks, stage.threaded), strict=True)
-    matrices = Links.join(links).sparse(len(future)), Links.join(noise).sparse(stage.observed_points)
+    matrices = Links.join(links).sparse(len(future.values)), Links.join(noise).sparse(stage.observed_points)
     return Response(np.concatenate(values), *matrices)
 
 
@@ -99,20 +99,16 @@ def _centre(
 @dataclass(frozen=True, eq=False)
 class LinearStage:
     stage: SampledStage
-    future: Floats
+    future: Future
+    rows: Ints  # those played
     links: Any  # (states, states), under the policy
     noise: Any  # (states, observed points)
     values: Floats
 
 
-def linearise(solution: Solution, t: int, workers: Workers) -> LinearStage:
+def linearise(played: Played, workers: Workers) -> LinearStage:
     """With a shared budget, each action is taken at its own radius in the saddle point."""
-    stage, future, mix, radii = (
-        cast(SampledStage, solution.scheme.stage(t, workers)),
-        solution.future(t),
-        solution.values.mixes[t],
-        None,
-    )
+    (stage, future, mix), radii = played, None
     count, slots = stage.available.shape
     if stage.ambiguity.norm < np.inf and len(mix.rows) > count:
         decisions = workers.map(
@@ -122,10 +118,10 @@ def linearise(solution: Solution, t: int, workers: Workers) -> LinearStage:
         radii = np.concatenate([each.radii for each in decisions if each.radii is not None])
     response = respond(stage, future, mix.rows, workers, radii)
     if len(mix.rows) == count:
-        return LinearStage(stage, future, response.links, response.noise, response.values)
+        return LinearStage(stage, future, mix.rows, response.links, response.noise, response.values)
     shares = sparse.csr_array(
         (mix.shares, (mix.rows // slots, np.arange(len(mix.rows)))), (count, len(mix.rows))
     )
     return LinearStage(
-        stage, future, shares @ response.links, shares @ response.noise, shares @ response.values
+        stage, future, mix.rows, shares @ response.links, shares @ response.noise, shares @ response.values
     )

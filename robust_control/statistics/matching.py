@@ -32,7 +32,7 @@ def matching_radius(mdp: TabularMDP, s_rectangular: SRectangular, **options: Any
 
     def excess(radius: float) -> float:
         plain = solve(mdp, s_rectangular.ball.with_radius(radius), **options)
-        harsher = mdp.criterion.sign * target.scheme.ambiguity.side * (plain.objective - target.objective)
+        harsher = mdp.criterion.sign * target.radii.ambiguity.side * (plain.objective - target.objective)
         return harsher + plain.error_bound + target.error_bound
 
     if excess(low) >= 0:

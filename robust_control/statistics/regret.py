@@ -12,7 +12,7 @@ from robust_control.sets.base import Ball
 from robust_control.sets.geometry import METRICS
 from robust_control.sets.rectangular import SRectangular, split_ambiguity
 from robust_control.sets.transport import GroundedTransport
-from robust_control.solution import GridSolution, Solution
+from robust_control.solution import Solution
 from robust_control.solving import solve
 from robust_control.statistics.intervals import check_solution
 from robust_control.tabular.mdp import TabularMDP
@@ -49,8 +49,7 @@ def regret_bound(solution: Solution, **options: Any) -> RegretBound:
             "regret_bound needs a robust solution whose ball provably holds the true law. Solve with "
             "confidence= and a bound other than 'asymptotic'."
         )
-    if isinstance(solution, GridSolution):
-        options |= {"data": solution.scheme.laws, "grid": solution.grid}
+    options |= solution.same_data()
     options.setdefault("start", solution)
     best = solve(solution.model, solution.ball, optimistic=True, **options)
     sign, errors = solution.criterion.sign, solution.error_bound + best.error_bound

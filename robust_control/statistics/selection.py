@@ -12,7 +12,7 @@ from robust_control.runtime.progress import Progress
 from robust_control.sets.base import Ball, read_radius
 from robust_control.sets.rectangular import SRectangular, split_ambiguity
 from robust_control.sets.transport import TotalVariation
-from robust_control.solution import Solution
+from robust_control.solution import Choice, Solution
 from robust_control.solving import Model, evaluate, solve
 from robust_control.statistics.resampling import Case
 
@@ -21,7 +21,7 @@ _STANDARD_ERRORS = 2.0 ** np.arange(-3, 5)  # how far the default candidates can
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RadiusSelection:
+class RadiusSelection(Choice):
     """The outcome of `select_radius`.
 
     Attributes:

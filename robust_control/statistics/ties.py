@@ -36,7 +36,7 @@ def _settle(
     solution: Solution, contests: list[Contest], errors: list[Floats], accuracy: float
 ) -> list[Floats]:
     """U at each stage, for every column of errors, by value iteration."""
-    criterion, count = solution.criterion, solution.scheme.count
+    criterion, count = solution.criterion, len(contests[0].doubt)
     modulus = 0.0 if criterion.horizon else criterion.discount**criterion.stages
     stages = [np.zeros((count, errors[0].shape[1]))] * (len(contests) + 1)
     for _ in range(_MOST_PASSES):
@@ -80,7 +80,7 @@ def simulate_limits(
 
     None if no other action comes close. `error` is the standard error under the policy alone.
     """
-    discount, count = solution.criterion.discount, solution.scheme.count
+    discount, count = solution.criterion.discount, len(stages[0].values)
     pilot = _draw(stages, [each.noise for each in stages], _PILOT_DRAWS, rng)
     typical = max(float(np.abs(draws).max()) for draws in pilot)
     pilot = _settle(
@@ -88,7 +88,7 @@ def simulate_limits(
     )
     threshold, slack = np.sqrt(2 * np.log(max(size, 2))), 2 * solution.error_bound
     searches = [
-        RivalSearch(each, solution.values.mixes[t].rows, discount * pilot[t + 1], threshold, slack, workers)
+        RivalSearch(each, each.rows, discount * pilot[t + 1], threshold, slack, workers)
         for t, each in enumerate(stages)
     ]
     large = count * len(stages) > _PROBED_STAGES * _PROBED_STATES
@@ -108,7 +108,7 @@ def simulate_limits(
     draws = int(np.clip(_WORK // entries, _LEAST_DRAWS, _MOST_DRAWS))
     closed = _draw(stages, [contest.noise for contest in contests], draws, rng)
     observed = [z + contest.gaps[:, None] for z, contest in zip(closed, contests, strict=True)]
-    weights, accuracy = solution.scheme.initial_weights(), 0.3 * (error or typical)
+    weights, accuracy = solution.initial_weights(), 0.3 * (error or typical)
 
     def limit(errors: list[Floats]) -> Floats:
         return np.einsum("s,sd", weights, _settle(solution, contests, errors, accuracy)[0])

@@ -1,5 +1,1 @@
-"""Solutions as netCDF files. docs/files.md describes the format."""
-
-from robust_control.storage.solutions import load, save
-
-__all__ = ["load", "save"]
+"""The parts of a solution as a netCDF file. docs/files.md describes the format."""

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,16 @@ from robust_control.arrays import Array
 from robust_control.errors import ModelError
 from robust_control.runtime.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _VERSION = "robust_control_format"
+
+
+class Contents(NamedTuple):
+    description: dict[str, Any]
+    arrays: dict[str, Array]
+
+    def __or__(self, other: "Contents") -> "Contents":
+        return Contents(self.description | other.description, self.arrays | other.arrays)
 
 
 def _checksum(description: str, arrays: dict[str, Array]) -> str:
@@ -26,10 +34,11 @@ def _checksum(description: str, arrays: dict[str, Array]) -> str:
     return digest.hexdigest()
 
 
-def write(path: str | os.PathLike[str], description: dict[str, Any], arrays: dict[str, Array]) -> None:
+def write(path: str | os.PathLike[str], contents: Contents) -> None:
     import xarray
 
-    text = json.dumps(description)
+    description, arrays = contents
+    text = json.dumps(description, default=lambda value: np.asarray(value).tolist())
     variables = {
         name: ([f"{name}_{axis}" for axis in range(array.ndim)], array) for name, array in arrays.items()
     }
@@ -38,7 +47,7 @@ def write(path: str | os.PathLike[str], description: dict[str, Any], arrays: dic
         xarray.Dataset(variables, attrs=attributes).to_netcdf(draft, engine="h5netcdf")
 
 
-def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]]:
+def read(path: str | os.PathLike[str]) -> Contents:
     import xarray
 
     Path(path).open("rb").close()  # a missing file is an ordinary OSError, not damage
@@ -56,4 +65,4 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]
     arrays = {str(name): variable.values for name, variable in dataset.variables.items()}
     if dataset.attrs.get("sha256") != _checksum(text, arrays):
         raise ModelError(damaged)
-    return json.loads(text), arrays
+    return Contents(json.loads(text) | {"version": version}, arrays)

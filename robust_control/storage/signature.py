@@ -1,32 +1,43 @@
 """Telling whether a model is the one that was solved, by what it does and not by its source text."""
 
 import hashlib
+import json
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
-from robust_control.arrays import Array, Floats, product
+from robust_control.arrays import Array, Floats, offsets, product
+from robust_control.errors import ModelError
 from robust_control.functions.calls import Calls
-from robust_control.grid.stage import GridScheme
+from robust_control.functions.evaluator import Evaluators
+from robust_control.grid.look_ahead import GridLookAhead
+from robust_control.grid.scheme import GridScheme
+from robust_control.grid.values import initial_weights
 from robust_control.inputs.numbers import is_number
+from robust_control.models.criterion import Criterion
 from robust_control.models.problem import Problem
-from robust_control.solution import Solution
+from robust_control.runtime.workers import Workers
 from robust_control.tabular.mdp import TabularMDP
 
 _PROBES = 2048
 
 
-def outline(model: Problem | TabularMDP) -> dict[str, Any]:
+def _outline(model: Any, criterion: Criterion) -> dict[str, Any]:
+    facts = {"kind of model": type(model).__name__, "objective": "cost" if criterion.sign > 0 else "reward"}
+    return facts | {name: getattr(criterion, name) for name in ("discount", "horizon", "period", "average")}
+
+
+def tabular_outline(mdp: TabularMDP) -> dict[str, Any]:
     """What must match exactly."""
-    criterion = model.criterion
-    facts: dict[str, Any] = {
-        "kind of model": type(model).__name__,
-        "objective": "cost" if criterion.sign > 0 else "reward",
-    }
-    facts |= {name: getattr(criterion, name) for name in ("discount", "horizon", "period", "average")}
-    if isinstance(model, TabularMDP):
-        labels = {"states": model.labels.states, "actions": model.labels.actions}
-        return facts | {k: len(v) if isinstance(v, range) else list(map(str, v)) for k, v in labels.items()}
+    labels = {"states": mdp.labels.states, "actions": mdp.labels.actions}
+    listed = {k: len(v) if isinstance(v, range) else list(map(str, v)) for k, v in labels.items()}
+    return _outline(mdp, mdp.criterion) | listed
+
+
+def problem_outline(problem: Problem) -> dict[str, Any]:
+    """What must match exactly."""
+    facts = _outline(problem, problem.criterion)
     for group in ("states", "actions", "disturbances"):
         facts[group] = [
             [
@@ -34,49 +45,51 @@ def outline(model: Problem | TabularMDP) -> dict[str, Any]:
                 type(space).__name__,
                 *(None if callable(x) else x for x in getattr(space, "values", space.ends)),
             ]
-            for name, space in getattr(model, group).items()
+            for name, space in getattr(problem, group).items()
         ]
-    return facts | {"outside": model.outside, "functions": sorted(model.functions())}
+    return facts | {"outside": problem.outside, "functions": sorted(problem.functions())}
 
 
-def choose_probes(scheme: GridScheme) -> Floats:
+def choose_probes(look: GridLookAhead) -> Floats:
     """Rows of (t, state, action's place in its range, disturbance), spread over every stage."""
-    rng, problem = np.random.default_rng(0), scheme.problem
-    count = max(_PROBES, 16 * scheme.criterion.stages)
+    rng, problem = np.random.default_rng(0), look.problem
+    count = max(_PROBES, 16 * problem.criterion.stages)
+    points = [law.points for law in look.nature.laws.laws]
+    if look.ambiguity.ball.reach != "observed":
+        points.append(product(list(look.plan.disturbances.values())))
     return np.column_stack(
         [
-            np.arange(count) % scheme.criterion.stages,
-            rng.choice(scheme.grid.points, count),
+            np.arange(count) % problem.criterion.stages,
+            rng.choice(look.grid.points, count),
             np.clip(1.2 * rng.random((count, len(problem.actions))) - 0.1, 0, 1),
-            rng.choice(np.concatenate([law.points for law in scheme.laws.laws] + _reachable(scheme)), count),
+            rng.choice(np.concatenate(points), count),
         ]
     )
 
 
-def _reachable(scheme: GridScheme) -> list[Floats]:
-    return [] if scheme.ambiguity.ball.reach == "observed" else [product(scheme.disturbance_axes)]
-
-
-def grid_behaviour(scheme: GridScheme, probes: Floats) -> dict[str, Floats]:
-    problem, functions = scheme.problem, scheme.functions
-    found: dict[str, list[Array]] = {"initial": [scheme.initial_weights()], "terminal": [scheme.terminal()]}
-    for t in range(scheme.criterion.stages):
-        own = probes[probes[:, 0] == t, 1:]
+def grid_behaviour(look: GridLookAhead, probes: Floats) -> dict[str, Floats]:
+    problem, model = look.problem, look.model
+    found: dict[str, list[Array]] = defaultdict(list)
+    found["initial"].append(initial_weights(problem, look.grid))
+    found["terminal"].append(GridScheme(look, Workers(1)).terminal())
+    stages = probes[:, 0].astype(np.int64)
+    by_stage = np.split(probes[np.argsort(stages, kind="stable"), 1:], offsets(np.bincount(stages))[1:-1])
+    for t, own in enumerate(by_stage):
         states, places, points = np.split(own, np.cumsum([len(problem.states), len(problem.actions)]), axis=1)
         actions = np.empty(places.shape)
         for k, (name, space) in enumerate(problem.actions.items()):
-            low, high, _ = scheme.rules.ends(name, states, t)
-            found.setdefault("actions", []).extend([low, high])
+            low, high, _ = look.rules.ends(name, states, t)
+            found["actions"] += [low, high]
             wanted = low + places[:, k] * (high - low)
             actions[:, k] = (
                 wanted if space.continuous else np.rint(wanted) if space.varies else space.nearest(wanted)
             )
-        calls = Calls.of_points(states, actions, points, t)
-        if functions.feasible is not None:
-            found.setdefault("feasible", []).append(allowed := functions.feasible.evaluate(calls)[0] != 0)
-            calls = Calls.of_points(states[allowed], actions[allowed], points[allowed], t)
-        for name, function in (("dynamics", functions.dynamics), ("payoff", functions.payoff)):
-            found.setdefault(name, []).append(function.answers(calls).ravel())
+        calls = Calls.of_points(states, actions, points)
+        if model.feasible is not None:
+            found["feasible"].append(allowed := _results(model.feasible, t, calls) != 0)
+            calls = Calls.of_points(states[allowed], actions[allowed], points[allowed])
+        found["dynamics"].append(_results(model.dynamics, t, calls))
+        found["payoff"].append(_results(model.payoff, t, calls))
     numeric = {k: np.ravel(v) for k, v in problem.parameters.items() if is_number(v) or hasattr(v, "ndim")}
     found["parameters"] = [np.zeros(1)] + [
         numeric[k] for k in sorted(numeric) if numeric[k].dtype.kind in "bif"
@@ -84,9 +97,46 @@ def grid_behaviour(scheme: GridScheme, probes: Floats) -> dict[str, Floats]:
     return {name: np.concatenate(parts).astype(np.float64) for name, parts in found.items()}
 
 
+def _results(evaluators: Evaluators, t: int, calls: Calls) -> Floats:
+    try:
+        return evaluators.at(t, lambda: calls).unchecked(calls).ravel()
+    except ModelError:  # a function may fail where the solve never called it, and must still be saved
+        return np.full(evaluators.function.results.count * len(calls.rows), np.nan)
+
+
+def programs(look: GridLookAhead) -> dict[str, tuple[str, Floats]]:
+    """For each function that was traced at every stage: a digest of its formulas, and the numbers in them.
+
+    Where the formulas are the same, the numbers show any change, however few points it touches.
+    """
+    found: dict[str, tuple[str, Floats]] = {}
+    for role, evaluators in look.model.by_role.items():
+        stages = range(look.problem.criterion.stages if evaluators.timed else 1)
+        traced = [
+            evaluators.program(t) for t in ([look.problem.criterion.stages] if role == "terminal" else stages)
+        ]
+        if all(traced):
+            digest, numbers = hashlib.sha256(), []
+            for program in filter(None, traced):
+                digest.update(repr(tuple(program.source)).encode())
+                constants, *tables = program.arguments
+                numbers += [np.sort(constants), np.array([_folded(table) for table in tables])]
+            found[role] = digest.hexdigest(), np.concatenate(numbers)
+    return found
+
+
+def _marks(count: int) -> Floats:
+    """Weights that no ordinary change cancels."""
+    return 2 + np.cos(np.arange(count) ** 2.0)
+
+
+def _folded(table: Floats) -> float:
+    return float((np.nan_to_num(table, posinf=1, neginf=-1) * _marks(len(table))).sum())
+
+
 def tabular_behaviour(mdp: TabularMDP) -> dict[str, Floats]:
-    """Each row is folded to a few numbers, with weights that no ordinary change cancels."""
-    marks = 2 + np.cos(np.arange(mdp.shape[0]) ** 2.0)
+    """Each row is folded to a few numbers."""
+    marks = _marks(mdp.shape[0])
     found: dict[str, list[Array]] = {"transitions": [], "payoff": [], "support": [], "counts": [np.zeros(1)]}
     for layer in mdp.layers:
 
@@ -102,21 +152,30 @@ def tabular_behaviour(mdp: TabularMDP) -> dict[str, Floats]:
     return {name: np.concatenate(parts).astype(np.float64) for name, parts in found.items()}
 
 
-def fingerprint(solution: Solution) -> str:
-    """Of a model and its data, to seven digits, so that another machine's rounding does not matter."""
-    scheme, digest = solution.scheme, hashlib.sha256()
-    if isinstance(scheme, GridScheme):
-        arrays = list(grid_behaviour(scheme, choose_probes(scheme)).values())
-        arrays += [array for law in scheme.laws.laws for array in (law.points, law.weights)]
-    else:
-        arrays = list(tabular_behaviour(solution.model).values())
-    for array in arrays:
-        digest.update(array.astype("<f4").tobytes())
-    return digest.hexdigest()[:16]
-
-
 def differs(found: Floats | None, saved: Floats) -> bool:
     if found is None or found.shape != saved.shape:
         return True
     typical = np.median(np.abs(saved[np.isfinite(saved)])) if np.isfinite(saved).any() else 0.0
     return not np.allclose(found, saved, rtol=1e-11, atol=1e-12 * typical, equal_nan=True)
+
+
+def other_model(path: Any, difference: str) -> ModelError:
+    return ModelError(
+        f"{path} was solved for a different model ({difference}). Pass that model, or solve this one."
+    )
+
+
+def other_policy(path: Any) -> ModelError:
+    return ModelError(f"{path} is the value of a different policy. Pass that policy, or evaluate this one.")
+
+
+def require_outline(path: Any, found: dict[str, Any], saved: dict[str, Any]) -> None:
+    for name, value in json.loads(json.dumps(found, default=float)).items():
+        if value != saved.get(name):
+            raise other_model(path, f"{name}: {saved.get(name)!r:.200} in the file, {value!r:.200} here")
+
+
+def require_behaviour(path: Any, found: dict[str, Floats], arrays: dict[str, Array]) -> None:
+    for name, saved in arrays.items():
+        if name.startswith("model_") and differs(found.get(part := name.removeprefix("model_")), saved):
+            raise other_model(path, f"the difference is in the {part.replace('payoff', 'cost or reward')}")

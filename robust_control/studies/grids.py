@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import xarray
 
-from robust_control.arrays import Floats
+from robust_control.arrays import Floats, product
 from robust_control.data.laws import read_laws
 from robust_control.errors import ModelError
-from robust_control.functions.snapshot import freeze_problem
-from robust_control.grid.nodes import StateGrid, axes_of, read_grid
+from robust_control.functions.model import freeze_problem
+from robust_control.grid.nodes import axes_of, read_grid
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import decode_columns
 from robust_control.solving import AnyBall, solve
@@ -67,7 +67,7 @@ def refinement(
             "grids must list two or more grids from coarse to fine, for a problem with an Interval."
         )
 
-    points = StateGrid(problem.states, axes_of(problem.states, chosen[-1], 64, "states")).points
+    points = product(axes_of(problem.states, chosen[-1], 64, "states"))
     states = decode_columns(problem.states, points[:: -(-len(points) // _MOST_COMPARED)])
     options = {"threads": 1} | options | {"progress": False}
     settings = {"study": "refinement", "model": repr(problem), "ball": repr(ball)}

@@ -12,7 +12,7 @@ from joblib import Parallel, delayed
 
 from robust_control.arrays import Floats
 from robust_control.errors import ConvergenceError, ModelError
-from robust_control.functions.snapshot import freeze_problem
+from robust_control.functions.model import freeze_problem
 from robust_control.inputs.containers import PerStage
 from robust_control.inputs.numbers import read_rng, whole_number
 from robust_control.models.problem import Problem
@@ -24,7 +24,6 @@ from robust_control.sets.rectangular import SRectangular
 from robust_control.solution import Solution
 from robust_control.solving import Model, solve
 from robust_control.statistics.resampling import Case
-from robust_control.storage.signature import fingerprint
 from robust_control.studies.checkpoint import Checkpoint, Task
 
 
@@ -190,7 +189,7 @@ class Study:
             "seed": seed,
             "options": describe_options(self.options),
         }
-        checkpoint.claim(settings | ({} if folder is None else {"the model or truth": fingerprint(true)}))
+        checkpoint.claim(settings | ({} if folder is None else {"the model or truth": true.fingerprint()}))
         work = _Trial(self.truth, self.balls, measure, seed, self.options)
         results = run_tasks(
             work, list(product(self.sizes, range(self.trials))), n_jobs, checkpoint, self._progress

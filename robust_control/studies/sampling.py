@@ -26,7 +26,7 @@ def _promise(truth: Case, sample: Case, ball: Any, options: dict[str, Any]) -> t
     solution = solve(sample.model, ball, data=sample.laws, **options)
     options = options | {"start": solution, "optimistic": False}
     true = evaluate(truth.model, solution, data=truth.laws, **options)
-    excess = solution.criterion.sign * solution.scheme.ambiguity.side * (true.objective - solution.objective)
+    excess = solution.criterion.sign * solution.radii.ambiguity.side * (true.objective - solution.objective)
     kept = excess <= solution.error_bound + true.error_bound
     return solution, [solution.objective, true.objective, float(np.max(solution.radius)), kept]
 

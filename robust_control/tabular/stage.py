@@ -1,12 +1,12 @@
 """A `TabularMDP` as stages."""
 
-from typing import Any, NoReturn, Protocol
+from typing import NoReturn, Protocol
 
 import numpy as np
 
 from robust_control.arrays import Bools, Floats, Ints, offsets
 from robust_control.bellman.sampled import SampledStage
-from robust_control.bellman.stage import Atoms, Links, Mix, Outcomes, Scheme, Solved
+from robust_control.bellman.stage import Atoms, Future, Links, Mix, Outcomes, Scheme, Solved
 from robust_control.errors import ModelError
 from robust_control.runtime.memory import require_memory
 from robust_control.runtime.workers import Workers
@@ -40,7 +40,7 @@ class TabularStage(SampledStage):
         self._radius = ambiguity.radii[t % len(ambiguity.radii)]
         self._entries = layer.successors, layer.probabilities, layer.pair_costs, layer.entry_costs
         self._order = self._rank = _NO_COLUMNS
-        self._favourite: tuple[Floats | None, int] = None, -1
+        self._favourite: tuple[Future | None, int] = None, -1
         reach, blind = ambiguity.ball.reach, layer.totals is not None and bool(layer.unobserved.any())
         if layer.placeholder and (reach != "observed" or blind):
             real = (
@@ -83,10 +83,10 @@ class TabularStage(SampledStage):
             sources |= layer.unobserved[layer.rows]
         return Layouts(positions.take(self._entries[0], axis=0), layer.bounds, sources)
 
-    def _favourite_of(self, future: Floats) -> int:
+    def _favourite_of(self, future: Future) -> int:
         known, state = self._favourite
         if self._extra and known is not future:
-            state = int(future.argmin() if self.ambiguity.optimistic else future.argmax())
+            state = int(future.values.argmin() if self.ambiguity.optimistic else future.values.argmax())
             self._favourite = future, state
         return state
 
@@ -95,10 +95,10 @@ class TabularStage(SampledStage):
             self._radius[rows] if isinstance(self._radius, np.ndarray) else np.full(len(rows), self._radius)
         )
 
-    def outcomes(self, rows: Ints, future: Floats) -> Outcomes:
+    def outcomes(self, rows: Ints, future: Future) -> Outcomes:
         layer = self.layer
         if len(self._order):
-            size, point_start = np.full(len(rows), len(future)), np.zeros_like(rows)
+            size, point_start = np.full(len(rows), len(future.values)), np.zeros_like(rows)
         else:
             size, point_start = layer.sizes[rows] + self._extra, layer.bounds[rows]
         bounds = offsets(size)
@@ -106,18 +106,18 @@ class TabularStage(SampledStage):
         z, weights = self.workspace.array("z", total), self.workspace.array("p", total)
         targets = self.workspace.array("targets", total, np.uint32)
         kernel.outcomes(
-            rows, layer.bounds, *self._entries, layer.unobserved, future, self.ambiguity.side,
+            rows, layer.bounds, *self._entries, layer.unobserved, future.values, self.ambiguity.side,
             self._favourite_of(future), self._order, self._rank, bounds, z, weights, targets,
         )  # fmt: skip
         return Outcomes(
             Batch(z, start, size, weights, start, point_start, self.workspace), targets, self.radii(rows)
         )
 
-    def lower_bounds(self, rows: Ints, future: Floats, solved: Solved | None) -> Floats:
+    def lower_bounds(self, rows: Ints, future: Future, solved: Solved | None) -> Floats:
         layer, means = self.layer, np.empty(len(rows))
         kernel.expect(
             rows, layer.bounds, layer.successors, layer.probabilities, layer.mean_costs, layer.entry_costs,
-            layer.unobserved, future, self.ambiguity.side, self._favourite_of(future), means,
+            layer.unobserved, future.values, self.ambiguity.side, self._favourite_of(future), means,
         )  # fmt: skip
         return means
 
@@ -146,34 +146,26 @@ class TabularStage(SampledStage):
 
 
 class TabularScheme(Scheme):
-    def __init__(self, mdp: TabularMDP, ambiguity: Ambiguity, policy: TabularPolicy | None = None) -> None:
-        self.mdp, self.ambiguity, self.policy = mdp, ambiguity, policy
+    def __init__(
+        self, mdp: TabularMDP, ambiguity: Ambiguity, policy: TabularPolicy | None, workers: Workers
+    ) -> None:
+        self._mdp, self._ambiguity, self._policy, self.workers = mdp, ambiguity, policy, workers
         self.criterion, self.count = mdp.criterion, mdp.shape[0]
-        self.timed = max(len(mdp.layers), len(ambiguity.radii)) > 1 or (policy is not None and policy.timed)
+        self._timed = max(len(mdp.layers), len(ambiguity.radii)) > 1 or (policy is not None and policy.timed)
         what = f"{self.count:,} states over {self.criterion.stages:,} stages"
         require_memory(32 * self.count * self.criterion.stages, what, "Shorten the horizon, or discount.")
-        self.release()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return TabularScheme, (self.mdp, self.ambiguity, self.policy)
-
-    def release(self) -> None:
         self._latest: tuple[int, TabularStage] | None = None
 
-    def stage(self, t: int, workers: Workers) -> TabularStage:
-        t *= self.timed
-        latest = self._latest
-        if latest is None or latest[0] != t or latest[1].workspace is not workers.workspace:
-            fixed = None if self.policy is None else self.policy.mix(t)
-            latest = self._latest = t, TabularStage(self.mdp, t, self.ambiguity, fixed, workers.workspace)
-        return latest[1]
+    def stage(self, t: int) -> TabularStage:
+        t = t if self._timed else 0
+        if self._latest is None or self._latest[0] != t:
+            fixed = None if self._policy is None else self._policy.mix(t)
+            self._latest = t, TabularStage(self._mdp, t, self._ambiguity, fixed, self.workers.workspace)
+        return self._latest[1]
 
     def first_guess(self) -> tuple[Floats, Ints]:
-        layer = self.mdp.layers[-1]
+        layer = self._mdp.layers[-1]
         return layer.mean_costs[layer.cheapest_rows], layer.cheapest_rows
 
     def terminal(self) -> Floats:
-        return self.mdp.terminal_costs
-
-    def initial_weights(self) -> Floats:
-        return self.mdp.initial_weights
+        return self._mdp.terminal_costs

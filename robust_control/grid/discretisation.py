@@ -1,0 +1,72 @@
+"""Every choice that turns a problem into a finite one."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from robust_control.arrays import Floats, product
+from robust_control.functions.model import FrozenModel
+from robust_control.grid.nodes import FEWER_NODES, axes_of, node_count, nodes_of
+from robust_control.grid.rules import ActionRules
+from robust_control.models.problem import Problem
+from robust_control.models.spaces import Finite, Space, Spaces
+from robust_control.runtime.memory import require_memory
+
+
+@dataclass(frozen=True, eq=False)
+class Discretisation:
+    states: Mapping[str, Floats]  # every variable's nodes, discrete ones too
+    actions: Mapping[str, Floats]  # empty if a policy is given
+    disturbances: Mapping[str, Floats]
+
+    def intervals(self, problem: Problem) -> dict[str, Floats]:
+        """The nodes of every Interval."""
+        spaces = {**problem.states, **problem.actions, **problem.disturbances}
+        nodes = {**self.states, **self.actions, **self.disturbances}
+        return {name: axis.copy() for name, axis in nodes.items() if spaces[name].continuous}
+
+
+def discretise(model: FrozenModel, chosen: Mapping[str, Any], actions: Spaces) -> Discretisation:
+    """`chosen` has each Interval's nodes or their count, and `actions` are those to be decided.
+
+    What would not fit in memory is refused first.
+    """
+    problem, rules = model.problem, ActionRules(model)
+    known = [node_count(s, chosen.get(k)) for k, s in actions.items() if s.continuous or not s.varies]
+    slots = np.prod(known, dtype=float)
+    state_bytes = (
+        8 * len(problem.states) + 32 * 4 + problem.criterion.stages * (24 + 8 * len(problem.actions))
+    )
+    noun = f"states, each with {slots:,.0f} actions" if actions else "states"
+    states = axes_of(problem.states, chosen, state_bytes + slots * _row_bytes(problem, 1), noun)
+    disturbances = axes_of(problem.disturbances, chosen, 1024, "disturbance nodes")
+
+    spans = {name: _span(rules, problem, name, states) for name in actions}
+    count = math.prod(map(len, states))
+    slots = math.prod(int(node_count(space, chosen.get(name))) for name, space in spans.items())
+    row_bytes = _row_bytes(problem, (problem.period or 1) if rules.timed else 1)
+    require_memory(count * slots * row_bytes, f"{count:,} states × {slots:,} actions", FEWER_NODES)
+    return Discretisation(
+        dict(zip(problem.states, states, strict=True)),
+        {k: s.codes if isinstance(s, Finite) else nodes_of(s, chosen.get(k)) for k, s in spans.items()},
+        dict(zip(problem.disturbances, disturbances, strict=True)),
+    )
+
+
+def _span(rules: ActionRules, problem: Problem, name: str, axes: list[Floats]) -> Space:
+    """An action's range over every state and stage."""
+    if not (space := problem.actions[name]).varies:
+        return space
+    states, stages = product(axes), range(problem.criterion.stages if rules.ends_timed else 1)
+    ends = np.array(
+        [(low.min(), high.max()) for low, high, _ in (rules.ends(name, states, t) for t in stages)]
+    )
+    return replace(space, low=ends[:, 0].min(), high=max(ends[:, 0].min(), ends[:, 1].max()))
+
+
+def _row_bytes(problem: Problem, offers: int) -> int:
+    """The memory for each state-action pair: its bounds, its action in each offer, and passing indices."""
+    return 8 * (problem.period or 1) + (8 * len(problem.actions) + 1) * offers + 32

@@ -1,0 +1,129 @@
+"""The product of the state variables' nodes, and interpolation between them."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from robust_control.arrays import EPSILON, Floats, Ints, product
+from robust_control.bellman.stage import Future, Links
+from robust_control.grid import interpolation_kernel as kernel
+from robust_control.models.spaces import Spaces
+
+_NO_AVERAGING = np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64), np.empty(0)
+_BUCKETS_PER_NODE, _MOST_BUCKETS = 128, 2**16
+
+
+class StateGrid:
+    """The last variable changes fastest. A cell has the number of its lowest corner."""
+
+    def __init__(self, spaces: Spaces, axes: list[Floats]) -> None:
+        self.spaces, self.axes = spaces, axes
+        self.shape = tuple(map(len, axes))
+        self.count = math.prod(self.shape)
+        table, blended, first, buckets = [], [], 0, np.empty(0, np.uint32)
+        for axis, (space, nodes) in enumerate(zip(spaces.values(), axes, strict=True)):
+            last, stride = len(nodes) - 1, math.prod(self.shape[axis + 1 :])
+            rule = kernel.BLEND if space.continuous and last else kernel.PICK
+            if rule == kernel.BLEND:
+                blended.append((axis, stride))
+            even = np.linspace(nodes[0], nodes[-1], len(nodes))
+            if np.abs(nodes - even).max() <= 4 * EPSILON * np.abs(nodes).max():
+                scale = last / (nodes[-1] - nodes[0] or 1)
+                table.append((nodes[0], scale, last, stride, rule, first, 0, 0))
+            else:
+                steps = np.linspace(nodes[0], nodes[-1], min(_BUCKETS_PER_NODE * last, _MOST_BUCKETS))
+                ends = len(buckets), len(buckets) + len(steps) - 1
+                table.append((0, 1, last, stride, rule + kernel.UNEVEN, first, *ends))
+                buckets = np.append(buckets, nodes[1:-1].searchsorted(steps, "right").astype(np.uint32))
+            first += len(nodes)
+        self._layout: tuple[Floats, Floats, Any] = (
+            np.array(table, dtype=np.float64),
+            np.concatenate(axes),
+            buckets,
+        )
+        self._blended = tuple(blended)
+
+    @cached_property
+    def points(self) -> Floats:
+        return product(self.axes)
+
+    def nearest(self, states: Floats) -> Ints:
+        """The node closest to each state `(n, d)`."""
+        places = [
+            ((nodes[1:] + nodes[:-1]) / 2).searchsorted(x)
+            for nodes, x in zip(self.axes, states.T, strict=True)
+        ]
+        return np.asarray(np.ravel_multi_index(places, self.shape))
+
+    def uniform_weights(self) -> Floats:
+        """The uniform law on the space itself: trapezoid weights on each Interval."""
+        weights = np.ones(1)
+        for space, nodes in zip(self.spaces.values(), self.axes, strict=True):
+            own = (
+                np.convolve(np.diff(nodes), [1, 1])
+                if space.continuous and len(nodes) > 1
+                else np.ones(len(nodes))
+            )
+            weights = np.outer(weights, own / own.sum()).ravel()
+        return weights
+
+    def weights_of(self, states: Floats, masses: Floats) -> Floats:
+        """A law on states `(n, d)`, as a law on the nodes."""
+        first, size = np.zeros(1, np.int64), np.array([len(masses)])
+        links = self.spread(np.array(states.T, order="C"), size, masses.copy(), first)
+        return np.bincount(links.columns, links.weights, self.count).astype(np.float64)
+
+    def continue_from(
+        self,
+        z: Floats,
+        sign: float,
+        side: float,
+        states: Floats,
+        future: Future,
+        averaging: tuple[Ints, Floats, Ints, Floats] = _NO_AVERAGING,
+    ) -> None:
+        """z ← side · (sign · z + future(states)). This overwrites `states`, which is `(d, n)`."""
+        corner = np.empty(kernel.TILE, np.uint32)
+        kernel.continue_from(
+            z,
+            sign,
+            side,
+            states,
+            future.values,
+            future.bends,
+            *self._layout,
+            self._blended,
+            corner,
+            *averaging,
+        )
+
+    def interpolate(self, values: Future, states: Floats) -> Floats:
+        """`values` at states `(n, d)`."""
+        result = np.zeros(len(states))
+        self.continue_from(result, 1.0, 1.0, np.array(states.T, order="C"), values)
+        return result
+
+    def spread(self, states: Floats, size: Ints, masses: Floats, mass_start: Ints) -> Links:
+        """Laws on states `(d, n)`, which are overwritten, as laws on the nodes."""
+        corners = 2 ** len(self._blended)
+        most = int(np.minimum(size * corners, self.count).sum())
+        bounds = np.empty(len(size) + 1, np.int64)
+        columns, weights = np.empty(most, np.uint32), np.empty(most)
+        kernel.spread(
+            states,
+            size,
+            masses,
+            mass_start,
+            *self._layout,
+            np.array(self._blended, dtype=np.int64).reshape(-1, 2),
+            np.empty(states.shape[1], np.uint32),
+            np.empty(corners),
+            np.empty(corners, np.uint32),
+            np.empty(self.count, np.uint32),
+            bounds,
+            columns,
+            weights,
+        )
+        return Links(bounds, columns[: bounds[-1]].copy(), weights[: bounds[-1]].copy())

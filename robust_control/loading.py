@@ -1,0 +1,42 @@
+"""`load`."""
+
+import os
+from typing import Any
+
+from robust_control.errors import ModelError
+from robust_control.functions.model import FrozenModel
+from robust_control.policies import TablePolicy, read_grid_policy
+from robust_control.solution import GridSolution, Solution, TabularSolution
+from robust_control.solving import Model, check_model
+from robust_control.storage import ball_file, grid_file, netcdf, signature, tabular_file
+from robust_control.tabular.mdp import TabularMDP
+
+
+def load(path: str | os.PathLike[str], model: Model, *, ball: Any = None, policy: Any = None) -> Solution:
+    """A `Solution` that `Solution.save` wrote. The file holds no code, so the model is given again.
+
+    Args:
+        path: The file.
+        model: The model that was solved. One that behaves differently is refused.
+        ball: Needed only if the solution used a ball class of your own.
+        policy: Needed only if the solution came from `evaluate` on a `Problem`. Another is refused.
+    """
+    check_model(model)
+    contents = netcdf.read(path)
+    description = contents.description
+    if isinstance(model, TabularMDP):
+        values = tabular_file.unpack(path, contents, model)
+        solution = TabularSolution(model, values, ball_file.unpack(contents, ball), description["evaluated"])
+        if policy is not None and solution.evaluated and not TablePolicy(policy, model).plays(values.mixes):
+            raise signature.other_policy(path)
+        return solution
+
+    signature.require_outline(path, signature.problem_outline(model), description["model"])
+    radii, frozen = ball_file.unpack(contents, ball), FrozenModel(model)
+    if description["evaluated"] and policy is None:
+        raise ModelError(
+            f"{path} is the value of a fixed policy, which a file cannot hold. Pass it as policy=."
+        )
+    rule = read_grid_policy(policy, frozen.problem) if description["evaluated"] else None
+    look_ahead, grid_values = grid_file.unpack(path, contents, frozen, radii.ambiguity, rule)
+    return GridSolution(look_ahead, grid_values, radii, description["error_bound"], description["sweeps"])

@@ -1,0 +1,104 @@
+"""`solve` and `evaluate`."""
+
+from typing import Any
+
+from robust_control.errors import ModelError
+from robust_control.models.problem import Problem
+from robust_control.policies import check_stages, underlying
+from robust_control.sets.base import Ball
+from robust_control.sets.rectangular import SRectangular
+from robust_control.solution import Solution
+from robust_control.solving.grid import solve_grid
+from robust_control.solving.request import Request
+from robust_control.solving.tabular import solve_table
+from robust_control.tabular.mdp import TabularMDP
+
+Model = Problem | TabularMDP
+AnyBall = Ball | SRectangular | None
+
+
+def solve(
+    model: Model,
+    ball: AnyBall = None,
+    *,
+    data: Any = None,
+    grid: dict[str, Any] | None = None,
+    tol: float | None = None,
+    optimistic: bool = False,
+    start: Solution | None = None,
+    threads: int | None = None,
+    device: str = "cpu",
+    progress: bool | None = None,
+    prune: bool = True,
+) -> Solution:
+    """The policy that is best against every law in the ball, as a `Solution`.
+
+    Args:
+        model: A `Problem` or a `TabularMDP`.
+        ball: The ambiguity set. None solves the ordinary stochastic problem.
+        data: A `Problem`'s disturbances: an array, list, pandas or xarray object, dict, `Empirical`, frozen
+            SciPy distribution, `PerStage` or `Conditional`.
+        grid: For any `Interval`, by name, a count of nodes or the nodes themselves.
+        tol: The largest acceptable `error_bound`. By default, 1e-9 of the spread of the values, or as near
+            as rounding allows.
+        optimistic: Make nature an ally.
+        start: An earlier solution from which an infinite-horizon iteration starts.
+        threads: How many threads to use; every core by default.
+        device: `"cpu"`.
+        progress: Whether to show a progress bar. By default it appears in a terminal after two seconds.
+        prune: False solves nature's problem for every action. The values are the same, and come slower.
+
+    Raises:
+        ModelError: The model, the data or an argument is unusable.
+        ConvergenceError: `tol` cannot be reached.
+    """
+    return _run(
+        model, Request(None, ball, data, grid, tol, bool(optimistic), start, threads, device, progress, prune)
+    )
+
+
+def evaluate(
+    model: Model,
+    policy: Any,
+    ball: AnyBall = None,
+    *,
+    data: Any = None,
+    grid: dict[str, Any] | None = None,
+    tol: float | None = None,
+    optimistic: bool = False,
+    start: Solution | None = None,
+    threads: int | None = None,
+    device: str = "cpu",
+    progress: bool | None = None,
+    prune: bool = True,
+) -> Solution:
+    """The value of a fixed policy, as a `Solution`. With no ball and the true law, its out-of-sample value.
+
+    The other arguments are those of `solve`.
+
+    Args:
+        model: Supplies the dynamics and the costs.
+        policy: A solution, which acts by its own model and data, or a function of the state and `t`. For a
+            tabular model also an action for each state (an array or a dict), probabilities `(S, A)`, a
+            dict of dicts of probabilities, or `PerStage` of these.
+        ball: The ambiguity set, or None.
+        grid: By default, the grid of the solution given as `policy`, for variables with the same space.
+    """
+    if policy is None:
+        raise ModelError("evaluate needs a policy: a solution or a function of the state.")
+    policy = underlying(policy)
+    return _run(
+        model,
+        Request(policy, ball, data, grid, tol, bool(optimistic), start, threads, device, progress, prune),
+    )
+
+
+def check_model(model: Any) -> None:
+    if not isinstance(model, Problem | TabularMDP):
+        raise ModelError(f"model must be an rc.Problem or an rc.TabularMDP, not {model!r:.60}.")
+
+
+def _run(model: Model, request: Request) -> Solution:
+    check_model(model)
+    check_stages(request.policy, model)
+    return solve_table(model, request) if isinstance(model, TabularMDP) else solve_grid(model, request)

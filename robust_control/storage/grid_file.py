@@ -1,0 +1,132 @@
+"""A solution on a grid in a file."""
+
+from typing import Any
+
+import numpy as np
+
+from robust_control.arrays import Floats, cuts
+from robust_control.errors import ModelError
+from robust_control.functions.model import FrozenModel
+from robust_control.grid.choices import Choices
+from robust_control.grid.discretisation import discretise
+from robust_control.grid.look_ahead import GridLookAhead, GridPolicy
+from robust_control.grid.stage import CHUNK
+from robust_control.grid.values import GridValues
+from robust_control.runtime.workers import Workers
+from robust_control.sets.ambiguity import Ambiguity
+from robust_control.sets.divergences import Divergence
+from robust_control.storage import signature
+from robust_control.storage.law_file import pack_laws, unpack_laws
+from robust_control.storage.netcdf import Contents
+
+
+def pack(look: GridLookAhead, values: GridValues) -> Contents:
+    nodes, probes = look.plan.intervals(look.problem), signature.choose_probes(look)
+    arrays = {
+        "relative": np.array(values.relative),
+        "levels": np.array(values.levels),
+        "decisions": np.array(values.decisions),
+        "probes": probes,
+        **{f"nodes{k}": axis for k, axis in enumerate(nodes.values())},
+        **{f"model_{name}": array for name, array in signature.grid_behaviour(look, probes).items()},
+    }
+    programs = signature.programs(look)
+    arrays |= {f"numbers{k}": np.append(numbers, 0) for k, (_, numbers) in enumerate(programs.values())}
+    description = {
+        "model": signature.problem_outline(look.problem),
+        "programs": {role: digest for role, (digest, _) in programs.items()},
+        "gain": values.gain,
+        "nodes": list(nodes),
+        "laws": pack_laws(look.laws, arrays),
+    }
+    return Contents(description, arrays)
+
+
+def unpack(
+    path: Any, contents: Contents, model: FrozenModel, ambiguity: Ambiguity, policy: GridPolicy | None
+) -> tuple[GridLookAhead, GridValues]:
+    """Refuses a model or a policy other than the one that was solved."""
+    (description, arrays), problem = contents, model.problem
+    nodes = {name: arrays[f"nodes{k}"] for k, name in enumerate(description["nodes"])}
+    try:
+        plan = discretise(model, nodes, {} if policy else problem.actions)
+        look = GridLookAhead(model, unpack_laws(description["laws"], arrays), ambiguity, plan, policy)
+        behaviour = signature.grid_behaviour(look, arrays["probes"])
+    except ModelError as error:
+        raise signature.other_model(path, str(error).rstrip(".")) from error
+    signature.require_behaviour(path, behaviour, arrays)
+
+    with Workers() as workers:
+        stages, version_1 = range(problem.criterion.stages), description["version"] == 1
+        if policy is not None:
+            decisions = [look.offer(look.grid.points, t, workers).actions for t in stages]
+            if not version_1 and signature.differs(np.array(decisions), arrays["decisions"]):
+                raise signature.other_policy(path)
+        elif version_1:
+            decisions = [
+                _in_slots(look, rows, t)
+                for t, rows in enumerate(arrays["policy_rows"].reshape(len(stages), -1))
+            ]
+        else:
+            decisions = list(arrays["decisions"])
+        relative, levels = list(arrays["relative"]), arrays["levels"].tolist()
+        values = GridValues(
+            look.grid, relative, levels, decisions, problem.criterion.discount, description["gain"]
+        )
+
+        slack = 2 * description["error_bound"]
+        if (
+            not version_1
+            and not _same_programs(path, look, contents)
+            and not _explains(look, values, slack, workers)
+        ):
+            raise signature.other_model(path, "its costs and dynamics do not give the saved values")
+        # Version 1 kept no evaluated actions, and its divergences could be inexact on tiny weights.
+        unrecorded = version_1 and policy is not None and not isinstance(ambiguity.ball, Divergence)
+        if unrecorded and not _explains(look, values, slack, workers):
+            raise signature.other_policy(path)
+    return look, values
+
+
+def _same_programs(path: Any, look: GridLookAhead, contents: Contents) -> bool:
+    """Whether every function is known to be the very same. The same formula on other numbers is refused."""
+    found, same = signature.programs(look), 0
+    for k, (role, digest) in enumerate(contents.description["programs"].items()):
+        if role in found and found[role][0] == digest:
+            if signature.differs(found[role][1], contents.arrays[f"numbers{k}"][:-1]):
+                raise signature.other_model(path, f"a number that {role} reads has changed")
+            same += 1
+    return same == len(look.model.by_role)
+
+
+def _explains(look: GridLookAhead, values: GridValues, slack: float, workers: Workers) -> bool:
+    """Whether the decisions are allowed, and give the values, at every node and stage."""
+    states = look.grid.points
+    for t, actions in enumerate(values.decisions):
+        future, saved = values.future(t), values.relative[t] + values.levels[t]
+        for low, high in cuts(look.nature.facing(states, t).size, CHUNK):
+            try:
+                look.rules.accept(states[low:high], actions[low:high], t)
+            except ModelError:
+                return False
+            _, found = look.follow(Choices.single(states[low:high], actions[low:high]), t, future, workers)
+            gaps = np.abs(found.values + values.offset(t) - saved[low:high])
+            if not (
+                gaps <= slack * len(values.decisions) + 1e-10 * (found.magnitude + np.abs(saved[low:high]))
+            ).all():
+                return False
+    return True
+
+
+def _in_slots(look: GridLookAhead, rows: Any, t: int) -> Floats:
+    """Version 1 numbered the actions. A range that varies had its low end, the nodes, and its high end."""
+    columns, nodes = [], look.plan.actions
+    places = np.unravel_index(rows % look.slots, look.rules.shape(nodes))
+    for (name, space), place in zip(look.problem.actions.items(), places, strict=True):
+        if space.varies:
+            low, high, _ = look.rules.ends(name, look.grid.points, t)
+            inner = nodes[name].take(place - 1, mode="clip")
+            columns.append(np.where(place == 0, low, np.where(place > len(nodes[name]), high, inner)))
+        else:
+            columns.append(nodes[name][place])
+    return np.stack(columns, axis=1)
