@@ -1,97 +1,117 @@
 """`data=` as laws of the disturbance: one law, or one for each stage or group of states."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from robust_control.arrays import Floats, Ints, product
-from robust_control.data.known_laws import Joint, Marginal, is_distribution
-from robust_control.data.merging import MOST_POINTS, merge
+from robust_control.arrays import Floats, Ints, offsets
+from robust_control.data.known_laws import read_known_law
+from robust_control.data.merging import Weighted
+from robust_control.data.sources import Points, Source
+from robust_control.data.splits import Split, blended_bins
 from robust_control.errors import ModelError, suggest
 from robust_control.inputs.containers import Conditional, Empirical, PerStage
 from robust_control.inputs.numbers import plain
-from robust_control.models.encoding import WIDEN, read_points, split_columns
+from robust_control.models.encoding import WIDEN, read_points
 from robust_control.models.spaces import Integers, Space, Spaces
 
 if TYPE_CHECKING:
     from robust_control.models.problem import Problem
 
-_KNOWN_LAW_POINTS = 512
+LAW_ARRAYS = ("points", "weights", "samples", "full_points", "full_weights")
+_LEAST_POINTS = 8
+_STAND_IN_POINTS = 4096
 
 
 @dataclass(frozen=True, eq=False)
 class Law:
-    """One nominal law, in codes."""
+    """One nominal law, in codes. Its `points` stand for its source, and are made when first asked for."""
 
-    points: Floats  # (n, d), distinct and sorted
-    weights: Floats
+    source: Source
     samples: Floats | None = None  # (N, d) in the order observed; None for known and weighted laws
-    displacement: Floats | None = None  # (N, d), if merging moved the samples
-    sources: tuple[Marginal | Joint, ...] = ()  # the exact laws that `points` stand for
+    count: int | None = None  # of points at most; None for the source's default
+    saved: Weighted | None = field(default=None, repr=False)  # the points that a file holds
+
+    @cached_property
+    def _version(self) -> Weighted:
+        return self.saved or self.source.on(self.count or self.source.default_count)
+
+    @property
+    def points(self) -> Floats:
+        """`(n, d)`, distinct and sorted."""
+        return self._version.points
+
+    @property
+    def weights(self) -> Floats:
+        return self._version.weights
 
     @property
     def size(self) -> int | None:
         return None if self.samples is None else len(self.samples)
 
+    @property
+    def finest(self) -> int:
+        """The number of points beyond which `merged` gains nothing."""
+        return self.source.finest
+
+    @property
+    def exact(self) -> bool:
+        """Whether `points` are the law itself."""
+        return self.source.complete and (self.count or self.source.default_count) >= self.finest
+
+    def merged(self, count: int) -> "Law":
+        """The same law on at most `count` points, or 8, made from the data as given."""
+        return replace(self, count=max(int(count), _LEAST_POINTS), saved=None)
+
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         """Independent draws `(count, d)`, from the law as given and not as merged."""
-        if self.sources:
-            return np.column_stack([source.draw(rng, count) for source in self.sources])
+        return self.source.draw(rng, count)
+
+    def arrays(self) -> dict[str, Floats]:
+        """What `from_arrays` needs, under some of the names in `LAW_ARRAYS`.
+
+        A file cannot hold a known law, so a finer version stands in for it.
+        """
+        arrays = {"points": self.points, "weights": self.weights}
         if self.samples is not None:
-            return self.samples[rng.integers(len(self.samples), size=count)]
-        return rng.choice(self.points, count, p=self.weights)
+            arrays["samples"] = self.samples
+        elif not self.exact:
+            listed = isinstance(self.source, Points)
+            full = self.source.on(self.finest if listed else max(_STAND_IN_POINTS, 2 * len(self.weights)))
+            arrays["full_points"], arrays["full_weights"] = full
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Floats], spaces: Spaces) -> "Law":
+        """A law with exactly the points that were saved, which can be merged again."""
+        saved, samples = Weighted(arrays["points"], arrays["weights"]), arrays.get("samples")
+        if samples is not None:
+            source = Points(samples, None, spaces)
+        else:
+            source = Points(
+                arrays.get("full_points", saved.points), arrays.get("full_weights", saved.weights), spaces
+            )
+        return cls(source, samples, len(saved.weights), saved)
 
 
 def sample_law(samples: Floats, spaces: Spaces) -> Law:
     """The empirical law of samples that are already codes."""
-    points, weights, displacement = merge(samples, None, spaces)
-    return Law(points, weights, samples, displacement)
+    return Law(Points(samples, None, spaces), samples)
 
 
 def read_law(data: Any, spaces: Spaces, what: str = "data") -> Law:
     if isinstance(data, PerStage | Conditional):
         raise ModelError(f"{what} must be one law, not {data}. To split by stage and state, use Conditional.")
-    if is_distribution(data) and not (len(spaces) == 1 and hasattr(data, "support")):
-        joint = Joint(data, spaces)
-        return Law(*merge(*joint.discretised(), spaces)[:2], sources=(joint,))
-    if distributions := _independent_distributions(data, spaces, what):
-        marginals = tuple(map(Marginal, distributions, spaces, spaces.values()))
-        groups = min(_KNOWN_LAW_POINTS, max(4, int(MOST_POINTS ** (1 / len(spaces)))))
-        values, masses = zip(*(marginal.discretised(groups) for marginal in marginals), strict=True)
-        points, weights, _ = merge(product(list(values)), product(list(masses)).prod(axis=1), spaces)
-        return Law(points, weights, sources=marginals)
+    if (known := read_known_law(data, spaces, what)) is not None:
+        return Law(known)
     points = read_points(data, spaces, what)
     if isinstance(data, Empirical) and data.sample_size is None:
-        return Law(*merge(points, data.weights, spaces)[:2])
+        return Law(Points(points, data.weights, spaces))
     return sample_law(points, spaces)
-
-
-def _independent_distributions(data: Any, spaces: Spaces, what: str) -> list[Any]:
-    if is_distribution(data):
-        return [data]
-    if isinstance(data, Mapping):
-        data = split_columns(data, spaces, what)
-    if not (isinstance(data, list | tuple) and any(map(is_distribution, data[: len(spaces)]))):
-        return []
-    if len(data) != len(spaces) or not all(map(is_distribution, data)):
-        raise ModelError(
-            f"{what} needs one distribution for each of {list(spaces)}, or samples of all of them. For one "
-            "distribution a stage, use rc.PerStage."
-        )
-    return list(data)
-
-
-@dataclass(frozen=True, eq=False)
-class Split:
-    """How one variable selects a law: by the bin between `edges` in which it lies."""
-
-    name: str
-    axis: int | None  # the state variable's place; None for t
-    edges: Floats  # a value on an edge belongs to the bin below
-    binned: bool = False  # a bin spans many values of a continuous state
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,9 +132,56 @@ class Laws:
         return indices[tuple(t if split.axis is None else slice(None) for split in self.splits)].ravel()
 
     def groups(self, states: Floats, t: int) -> Ints:
-        """For each state `(n, d)`, the index of its law at stage `t`."""
-        values = [t if split.axis is None else states[:, split.axis] for split in self.splits]
-        return _groups(self.splits, values, len(states))
+        """For each state `(n, d)`, the index of the law of its own bin at stage `t`."""
+        return _groups(self.splits, self._split_values(states, t), len(states))
+
+    def _split_values(self, states: Floats, t: int) -> list[Any]:
+        return [t if split.axis is None else states[:, split.axis] for split in self.splits]
+
+    def mixture(self, states: Floats, t: int) -> tuple[Ints, Floats]:
+        """The indices of the laws that each state faces at stage `t`, and their shares.
+
+        Both are `(n, m)`, where m doubles with each split that has knots.
+        """
+        indices, shares = np.zeros((len(states), 1), dtype=np.int64), np.ones((len(states), 1))
+        for split, values in zip(self.splits, self._split_values(states, t), strict=True):
+            bins, parts = split.blend(np.atleast_1d(values))
+            shape = len(states), indices.shape[1] * bins.shape[1]
+            indices = (indices[:, :, None] * (len(split.edges) + 1) + bins[:, None]).reshape(shape)
+            shares = (shares[:, :, None] * parts[:, None]).reshape(shape)
+        return indices, shares
+
+    def merged(self, count: int) -> "Laws":
+        """The same laws, each on at most `count` points."""
+        return replace(self, laws=tuple(law.merged(count) for law in self.laws))
+
+    def luck(self, t: int, runs: int, rng: np.random.Generator) -> Callable[[Floats], Floats]:
+        """A function from the runs' states to their disturbances at stage `t`.
+
+        All is drawn now, so that several policies meet the same luck.
+        """
+        if len(used := self.in_force(t)) == 1:
+            draws = self.laws[used[0]].draw(rng, runs)
+            return lambda states: draws
+        which_law, which_sample = rng.random((2, runs))
+        samples, bounds = self._pool
+
+        def disturbances(states: Floats) -> Floats:
+            indices, shares = self.mixture(states, t)
+            passed = np.cumsum(shares[:, :-1], axis=1) <= which_law[:, None]
+            faced = indices[np.arange(runs), passed.sum(axis=1)]
+            sizes = bounds[faced + 1] - bounds[faced]
+            return samples[bounds[faced] + (which_sample * sizes).astype(np.int64)]
+
+        return disturbances
+
+    @cached_property
+    def _pool(self) -> tuple[Floats, Ints]:
+        """A `Conditional`'s samples, law by law. Sorted, they make a run as lucky in every law."""
+        parts = [law.samples for law in self.laws if law.samples is not None]
+        assert len(parts) == len(self.laws)
+        ordered = [part[np.argsort(part[:, 0], kind="stable")] for part in parts]
+        return np.concatenate(ordered), offsets(np.array([len(part) for part in parts]))
 
 
 def _groups(splits: tuple[Split, ...], values: list[Any], count: int) -> Ints:
@@ -161,14 +228,9 @@ def _read_conditional(data: Conditional, problem: "Problem") -> Laws:
         )[:, 0]
         if len(column) != len(samples):
             raise ModelError(f"on[{name!r}] has {len(column)} values for {len(samples)} samples. Align them.")
-        if space.continuous:
-            levels = np.arange(1, data.bins) / data.bins
-            edges = np.unique(np.quantile(column, levels, method="inverted_cdf"))
-            edges = edges[edges < column.max()]
-        else:
-            edges = space.members()[:-1]
+        edges, knots = blended_bins(column, data.bins) if space.continuous else (space.members()[:-1], None)
         axis = None if name == "t" else list(problem.states).index(name)
-        splits.append(Split(name, axis, edges, space.continuous))
+        splits.append(Split(name, axis, edges, space.continuous, knots))
         columns.append(column)
         spaces.append(space)
     groups = _groups(tuple(splits), columns, len(samples))

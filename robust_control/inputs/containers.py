@@ -138,10 +138,14 @@ class PerStage:
 class Conditional:
     """One series of disturbances, split into groups that each get their own law and ball.
 
+    An `Interval` state is cut into bins, each with a knot near its median. Between two knots a state faces a
+    mixture of the two bins' laws, in shares that change linearly, so the value has no jump. Beyond the outer
+    knots it faces the outer bins' laws.
+
     Args:
         samples: The disturbances, as an array, pandas object or dict of columns.
         on: For `"t"` or a state's name, its value at each sample. `t` counts stages from 0.
-        bins: How many equal-count bins to make of each `Interval` state.
+        bins: How many bins, of about equal count, to make of each `Interval` state. Ties may leave fewer.
     """
 
     def __init__(self, samples: Any, on: Mapping[str, Any], bins: int = 10) -> None:

@@ -24,10 +24,9 @@ def for_laws(
     spaces, count = problem.disturbances, len(laws.laws)
     require_samples(laws, spaces, "confidence=")
     ends = [np.array(space.ends, dtype=np.float64) for space in spaces.values()]
-    diameter, moved = 0.0, np.zeros(count)
+    diameter = 0.0
     if isinstance(ball, GroundedTransport):
         diameter = float(ball.ground.length(np.ptp(ends, axis=1), tuple(spaces)))
-        moved = np.array([_moved(ball, law, tuple(spaces)) for law in laws.laws])
     continuous = any(space.continuous and space.ends[0] < space.ends[1] for space in spaces.values())
     outcomes = float(
         np.prod([1 if space.continuous else space.count for space in spaces.values()], dtype=float)
@@ -40,7 +39,7 @@ def for_laws(
         dimension=len(spaces),
     )
     covering = ball.covering_radius(evidence.diameters)
-    radii = np.minimum(certified_radius(ball, evidence) + moved, covering)
+    radii = np.minimum(certified_radius(ball, evidence), covering)
     if isinstance(ball, Wasserstein):
         covering = np.array([_farthest_law(ball, law, product(ends), tuple(spaces)) for law in laws.laws])
     asymptotic = ball.bound == "asymptotic"
@@ -58,20 +57,11 @@ def for_laws(
     )
 
 
-def _mean_length(lengths: Floats, weights: Floats | None, order: float) -> float:
+def _mean_length(lengths: Floats, weights: Floats, order: float) -> float:
     longest = float(lengths.max())
     if order == np.inf or longest == 0:
         return longest
     return longest * float(np.average((lengths / longest) ** order, weights=weights)) ** (1 / order)
-
-
-def _moved(ball: GroundedTransport, law: Law, names: tuple[str, ...]) -> float:
-    """How far merging moved the law."""
-    return (
-        0.0
-        if law.displacement is None
-        else _mean_length(ball.ground.length(law.displacement, names), None, ball.order)
-    )
 
 
 def _farthest_law(ball: Wasserstein, law: Law, corners: Floats, names: tuple[str, ...]) -> float:

@@ -10,11 +10,13 @@ import numpy as np
 from robust_control.arrays import Array, offsets
 from robust_control.bellman.criteria import Values
 from robust_control.bellman.stage import Mix
-from robust_control.data.laws import Law, Laws, Split
+from robust_control.data.laws import LAW_ARRAYS, Law, Laws
+from robust_control.data.splits import Split
 from robust_control.errors import ModelError
 from robust_control.functions.snapshot import freeze_problem
 from robust_control.grid.stage import GridScheme
 from robust_control.inputs.numbers import is_number, plain
+from robust_control.models.spaces import Spaces
 from robust_control.policies import TablePolicy, read_grid_policy
 from robust_control.radii import Guarantee, Radii
 from robust_control.sets import divergences, transport
@@ -41,7 +43,6 @@ _BALLS: dict[str, Any] = {
         divergences.NeymanChiSquared,
     )
 }
-_LAW_PARTS = ("points", "weights", "samples", "displacement")
 
 
 def save(solution: Solution, path: str | os.PathLike[str]) -> None:
@@ -121,7 +122,8 @@ def load(path: str | os.PathLike[str], model: Model, *, ball: Any = None, policy
         rule = read_grid_policy(policy, problem) if description["evaluated"] else None
         grid = {name: arrays[f"nodes{k}"] for k, name in enumerate(description["nodes"])}
         try:
-            scheme = GridScheme(problem, _unpack_laws(description["laws"], arrays), ambiguity, grid, rule)
+            laws = _unpack_laws(description["laws"], arrays, problem.disturbances)
+            scheme = GridScheme(problem, laws, ambiguity, grid, rule)
             behaviour = signature.grid_behaviour(scheme, arrays["probes"])
         except ModelError as error:
             raise _other_model(path, str(error).rstrip(".")) from error
@@ -181,9 +183,9 @@ def _rebuild_ball(saved: dict[str, Any] | None, radius: Array, own: Any) -> Any:
 
 
 def _pack_laws(laws: Laws, arrays: dict[str, Array]) -> dict[str, Any]:
-    lengths = {}
-    for part in _LAW_PARTS:
-        pieces = [getattr(law, part) for law in laws.laws]
+    lengths, held = {}, [law.arrays() for law in laws.laws]
+    for part in LAW_ARRAYS:
+        pieces = [each.get(part) for each in held]
         lengths[part] = [None if piece is None else len(piece) for piece in pieces]
         if present := [piece for piece in pieces if piece is not None]:
             arrays[f"law_{part}"] = np.concatenate(present)
@@ -192,20 +194,16 @@ def _pack_laws(laws: Laws, arrays: dict[str, Array]) -> dict[str, Any]:
     return {"lengths": lengths, "splits": [asdict(split) for split in laws.splits]}
 
 
-def _unpack_laws(description: dict[str, Any], arrays: dict[str, Array]) -> Laws:
-    parts = []
-    for part in _LAW_PARTS:
-        lengths = description["lengths"][part]
+def _unpack_laws(description: dict[str, Any], arrays: dict[str, Array], spaces: Spaces) -> Laws:
+    held: list[dict[str, Array]] = [{} for _ in description["lengths"]["points"]]
+    for part, lengths in description["lengths"].items():
         starts = offsets(np.array([length or 0 for length in lengths]))
-        parts.append(
-            [
-                length and arrays[f"law_{part}"][start:][:length]
-                for start, length in zip(starts, lengths, strict=False)
-            ]
-        )
+        for each, start, length in zip(held, starts, lengths, strict=False):
+            if length:
+                each[part] = arrays[f"law_{part}"][start:][:length]
     splits = tuple(
-        Split(**split | {"edges": np.array(split["edges"], dtype=np.float64)})
+        Split(**split | {k: np.array(v, dtype=np.float64) for k, v in split.items() if isinstance(v, list)})
         for split in description["splits"]
     )
     series = (arrays["series_samples"], arrays["series_groups"]) if "series_samples" in arrays else None
-    return Laws(tuple(map(Law, *parts)), splits, series)
+    return Laws(tuple(Law.from_arrays(each, spaces) for each in held), splits, series)
