@@ -52,12 +52,12 @@ def test_radii_on_a_box():
     assert found == pytest.approx(0.107524 + np.sqrt(np.log(10) / 2000), abs=1e-6)
 
 
-def test_merging_adds_to_the_radius():
+def test_merging_leaves_the_radius_alone():
     data = np.random.default_rng(0).random(50_000)
     merged, exact = (
         rc.solve(UNIT, rc.Wasserstein(confidence=0.9), data=each).radius for each in (data, data.round(2))
     )
-    assert merged - exact == pytest.approx(1 / 4096, rel=0.1)
+    assert merged == exact
 
 
 def test_the_risk_is_shared_among_laws_and_rows():

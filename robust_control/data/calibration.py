@@ -9,6 +9,7 @@ single variables is nearly exact, and so is one variable times a cost of another
 import numpy as np
 
 from robust_control.arrays import Array, Floats, Ints
+from robust_control.data.thinning_kernel import find_cells
 
 _POINTS_A_FEATURE = 3
 _MOST_FEATURES = 200
@@ -16,7 +17,7 @@ _MOST_ENTRIES = 2**22
 _MOST_KNOTS = 32
 _EXACT = 1e-13
 # For the means, the covariances and the hats. Few points may be unable to meet the first.
-_SLACKS = ((_EXACT, _EXACT, 1e-2), (_EXACT, 1e-2, 1e-1), (1e-1, 1e-1, 1.0))
+_SLACKS = ((_EXACT, _EXACT, 1e-2), (_EXACT, 1e-2, 1e-1), (_EXACT, 10.0, 10.0), (1e-1, 1.0, 1.0))
 _MOST_TILT = 0.5  # as a divergence: beyond it, the points no longer stand for their neighbours
 _STEPS = 25
 
@@ -71,7 +72,7 @@ def _knots(values: Floats, count: int) -> Floats:
 
 def _hats(view: Floats, knots: Floats, chosen: Ints, loads: Floats) -> tuple[Floats, list[Floats]]:
     """Each knot's hat function at the chosen samples, and its sum over all samples under each load."""
-    cells = np.searchsorted(knots[1:-1], view)
+    cells = find_cells(knots[:-1], view)
     upper = (view - knots[cells]) / np.diff(knots)[cells]
     hats, each = np.zeros((len(knots), len(chosen))), np.arange(len(chosen))
     hats[cells[chosen], each], hats[cells[chosen] + 1, each] = 1 - upper[chosen], upper[chosen]

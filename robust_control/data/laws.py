@@ -228,7 +228,9 @@ def _read_conditional(data: Conditional, problem: "Problem") -> Laws:
         )[:, 0]
         if len(column) != len(samples):
             raise ModelError(f"on[{name!r}] has {len(column)} values for {len(samples)} samples. Align them.")
-        edges, knots = blended_bins(column, data.bins) if space.continuous else (space.members()[:-1], None)
+        edges, knots = (
+            blended_bins(column, samples, data.bins) if space.continuous else (space.members()[:-1], None)
+        )
         axis = None if name == "t" else list(problem.states).index(name)
         splits.append(Split(name, axis, edges, space.continuous, knots))
         columns.append(column)

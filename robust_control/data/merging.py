@@ -9,6 +9,7 @@ from robust_control.arrays import Bools, Floats, Ints
 MOST_POINTS = 1024
 _HEAVY = 3  # times the mean weight of a merged point
 _ROUNDS = 12
+_BITS_OF_ONE = int(np.float64(1).view(np.int64))
 
 
 class Weighted(NamedTuple):
@@ -51,15 +52,22 @@ def importance(values: Floats, masses: Floats) -> Floats:
     np.subtract(values[2:], values[:-2], out=shares[1:-1])
     shares /= values[-1] - values[0]
     shares *= shares * masses
-    np.cbrt(shares, out=shares)
+    _take_rough_cube_root(shares)
     shares /= 2 * shares.sum()
     tails = np.cumsum(masses)
     median = np.searchsorted(tails, 0.5)
     np.cumsum(masses[:median:-1], out=tails[:median:-1])
-    np.cbrt(tails, out=tails)
+    _take_rough_cube_root(tails)
     by_rank = np.divide(masses, np.square(tails, out=tails), out=tails)
     by_rank /= 2 * by_rank.sum()
     return np.add(shares, by_rank, out=shares)
+
+
+def _take_rough_cube_root(values: Floats) -> None:
+    """In place, to 6% and far faster than `cbrt`: a float's bits are nearly linear in its logarithm."""
+    bits = values.view(np.int64)
+    bits //= 3
+    bits += _BITS_OF_ONE - _BITS_OF_ONE // 3
 
 
 def choose_kept(shares: Floats, masses: Floats, extremes: Ints, count: int) -> Bools:

@@ -11,7 +11,7 @@ import numpy as np
 from robust_control.arrays import Array, Bools, Floats, Ints
 from robust_control.data.calibration import calibrate
 from robust_control.data.merging import Weighted, choose_kept, importance, slice_starts, tally
-from robust_control.data.thinning_kernel import choose_members
+from robust_control.data.thinning_kernel import choose_members, find_cells
 
 _BITS = 8  # of a variable's place on the curve
 _CURVE_BITS = 31
@@ -86,7 +86,7 @@ def _rank(view: Floats, masses: Floats) -> tuple[Array, Floats]:
     starts = slice_starts(shares, 2**_BITS)
     totals = np.add.reduceat(shares, starts)
     places = np.minimum((np.cumsum(totals) - totals / 2) * 2**_BITS, 2**_BITS - 1).astype(np.uint8)
-    cells = np.searchsorted(points[starts[1:], 0], view, side="right")
+    cells = find_cells(points[starts, 0], view)
     return places[cells], (totals / np.add.reduceat(weights, starts))[cells]
 
 

@@ -1,4 +1,4 @@
-"""Choosing the sample that stands for each slice."""
+"""The loops over every sample that merging several variables needs."""
 
 import numpy as np
 
@@ -46,3 +46,23 @@ def choose_members(columns: Floats, masses: Floats, bounds: Ints, scratch: Float
         for j in range(len(columns)):
             lack[j] += total * (mean[j] - columns[j, chosen[k]])
         lack_of_spread += total * (spread - found)
+
+
+@kernel
+def _find_cells(edges: Floats, values: Floats, cells: Ints) -> None:
+    for i in range(len(values)):
+        cells[i] = 0
+    # Bisecting for all the values in step leaves no branch to mispredict.
+    size = len(edges)
+    while size > 1:
+        half = size // 2
+        for i in range(len(values)):
+            cells[i] += half if edges[np.uint64(cells[i] + half)] <= values[i] else 0
+        size -= half
+
+
+def find_cells(edges: Floats, values: Floats) -> Ints:
+    """For each value, the last of a few edges at or below it, or the first. Faster than `searchsorted`."""
+    cells = np.empty(len(values), dtype=np.int64)
+    _find_cells(edges, values, cells)
+    return cells
