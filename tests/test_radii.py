@@ -84,7 +84,7 @@ def test_logs_use_a_radius_that_holds_at_every_length():
     log = pd.DataFrame(
         {"state": np.repeat([0, 1, 2], 10), "action": 0, "next_state": ([0] * 5 + [1] * 3 + [2] * 2) * 3}
     )
-    mdp = rc.TabularMDP.from_observations(log, reward=lambda state: state, discount=0.5)
+    mdp = rc.TabularMDP.from_observations(log, reward=lambda state: state, states=range(3), discount=0.5)
     assert rc.solve(mdp, rc.Burg(confidence=0.85)).radius == pytest.approx(0.538561, abs=1e-6)
     assert rc.solve(mdp, rc.TotalVariation(confidence=0.85)).radius == pytest.approx(
         np.sqrt(0.538561 / 2), abs=1e-6
@@ -182,9 +182,7 @@ def test_tabular_refusals():
     ):
         with pytest.raises(rc.ModelError, match="read off the counts"):
             rc.solve(mdp, ball)
-    assert (
-        rc.solve(rc.TabularMDP.from_table(frame, discount=0.9, support="all"), ball).guarantee.confidence
-        == 0.9
-    )
+    declared = rc.TabularMDP.from_table(frame, discount=0.9, support="all", states=range(6))
+    assert rc.solve(declared, ball).guarantee.confidence == 0.9
     with pytest.raises(rc.ModelError, match="counts="):
         rc.solve(rc.TabularMDP(transitions=transitions, reward=reward, discount=0.9), ball)

@@ -8,6 +8,8 @@ import numpy as np
 
 from robust_control.arrays import Array, Floats
 from robust_control.errors import ModelError
+from robust_control.inputs.foreign import as_pandas
+from robust_control.inputs.labelled import require_aligned, weight_order
 from robust_control.inputs.numbers import as_array, probabilities, read_only, whole_number
 
 
@@ -21,7 +23,8 @@ def is_record(value: Any) -> bool:
 
 
 def named_columns(data: Any) -> dict[Any, Any] | None:
-    """The columns of a dict, DataFrame, Dataset or record array. None for data without column names."""
+    """The columns of a dict, frame, Dataset or record array. None for data without column names."""
+    data = as_pandas(data)
     if isinstance(data, Mapping):
         require_aligned(data.values(), "The dict")
         return dict(data)
@@ -42,23 +45,6 @@ def named_columns(data: Any) -> dict[Any, Any] | None:
     return None
 
 
-def require_aligned(columns: Iterable[Any], what: str) -> None:
-    """Series are paired by position. The same labels in another order show that one was sorted alone."""
-    indexes: list[Any] = [column.index for column in columns if hasattr(column, "iloc")]
-    first, *others = indexes or [None]
-    for other in others:
-        if (
-            len(other) == len(first)
-            and not other.equals(first)
-            and other.isin(first).all()
-            and first.isin(other).all()
-        ):
-            raise ModelError(
-                f"{what} has Series with the same index in different orders. Put them in one order, or pass "
-                ".to_numpy() to pair them by position."
-            )
-
-
 def stack_columns(columns: list[Array]) -> Array:
     """Columns side by side, with labels and numbers each keeping their type."""
     if any(column.dtype == object for column in columns):
@@ -72,7 +58,8 @@ class Empirical:
     Args:
         points: An array `(N,)` or `(N, d)`, or a DataFrame or dict of columns.
         weights: One non-negative weight for each point; they are scaled to sum to 1. Without them the
-            points count as `N` equally likely samples.
+            points count as `N` equally likely samples. A Series or DataArray is matched by label, to the
+            points' index or to the points themselves.
 
     Attributes:
         points: The points, `(N,)` for one variable and `(N, d)` for several.
@@ -82,13 +69,13 @@ class Empirical:
     """
 
     def __init__(self, points: Any, weights: Any = None) -> None:
-        require_aligned([points, weights], "Empirical")
+        sources = [points]
         self.names: tuple[Any, ...] | None = None
         if (columns := named_columns(points)) is not None:
             arrays = [np.atleast_1d(as_array(column, str(name))) for name, column in columns.items()]
             if len({array.shape for array in arrays}) != 1:
                 raise ModelError("Empirical needs columns of one length. Give each point every variable.")
-            self.names = tuple(columns)
+            self.names, sources = tuple(columns), list(columns.values())
             points = arrays[0] if len(arrays) == 1 else stack_columns(arrays)
         self.points: Array = read_only(np.atleast_1d(as_array(points, "Empirical's points")))
         if self.points.ndim > 2 or not self.points.size:
@@ -97,10 +84,10 @@ class Empirical:
             )
         count = len(self.points)
         self.sample_size = count if weights is None else None
-        weights = probabilities(np.ones(count) if weights is None else weights, "Empirical's weights")
-        if weights.shape != (count,):
-            raise ModelError(f"Empirical has {count} points but weights of shape {weights.shape}.")
-        self.weights: Floats = read_only(weights)
+        shares = probabilities(np.ones(count) if weights is None else weights, "Empirical's weights")
+        if shares.shape != (count,):
+            raise ModelError(f"Empirical has {count} points but weights of shape {shares.shape}.")
+        self.weights: Floats = read_only(shares[weight_order(weights, sources, self.points)])
 
     def mean(self) -> Any:
         """The mean of each variable."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from robust_control.arrays import Array, Bools, Floats
 from robust_control.errors import ModelError, suggest
+from robust_control.inputs.foreign import as_pandas
 
 
 def plain(value: Any) -> Any:
@@ -62,6 +63,7 @@ def as_array(values: Any, what: str) -> Array:
     """An array in which numbers beside text stay numbers, and masked entries are NaN."""
     if isinstance(values, np.ma.MaskedArray):
         return np.ma.filled(values.astype(float), np.nan)
+    values = as_pandas(values)
     try:
         array = np.asarray(values)
     except ValueError:

@@ -9,6 +9,7 @@ import numpy as np
 from robust_control.arrays import Floats
 from robust_control.errors import ModelError, suggest
 from robust_control.inputs.containers import Empirical, named_columns
+from robust_control.inputs.labelled import require_aligned
 from robust_control.inputs.numbers import as_array, find_column
 from robust_control.models.spaces import Spaces
 
@@ -79,6 +80,8 @@ def read_query(spaces: Spaces, by_position: Sequence[Any], by_name: Mapping[str,
         raise ModelError(
             f"Give each of the state variables {names} once, by name or position, and t by name."
         )
+    if len(given) > 1:
+        require_aligned(given.values(), "The state")
     remedy = "Ask about a state inside the space, or widen it."
     codes = [space.encode(given[name], f"The state {name!r}", remedy) for name, space in spaces.items()]
     try:

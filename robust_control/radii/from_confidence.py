@@ -86,12 +86,12 @@ def for_rows(
     ball: Ball, confidence: float, mdp: TabularMDP, optimistic: bool
 ) -> tuple[list[Floats], Guarantee]:
     """One radius for each row of each layer. Rows with nothing to estimate, or nothing to go on, get 0."""
+    mdp.require_declared_support("confidence=")
     mdp.require_exact_rewards("confidence=")
-    if not mdp.support_declared:
+    if optimistic and mdp.untried_pair:
         raise ModelError(
-            "confidence= needs the possible transitions to be declared: a support read off the counts "
-            "omits the rare ones, and the promise fails. Pass support='all', a mask, or a table of allowed "
-            "transitions."
+            f"No bound on the true optimum holds, since the log never shows {mdp.untried_pair}, which may be "
+            "the best. Say which actions exist with available=."
         )
     uncertain: Any = np.array([layer.support_sizes > 1 for layer in mdp.layers])
     if not mdp.stagewise_data:

@@ -1,117 +1,184 @@
 """Tables of transitions and logs, as the arguments of `TabularMDP`."""
 
-import inspect
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from robust_control.arrays import Array, Floats, Ints
-from robust_control.errors import ModelError, suggest
-from robust_control.inputs.numbers import as_floats, find_column, finite_floats, is_number, plain, simplified
-from robust_control.runtime.memory import require_memory
-from robust_control.tabular.rows import Entries, Labels
+from robust_control.arrays import Bools, Floats, Ints
+from robust_control.errors import ModelError
+from robust_control.inputs.foreign import as_pandas
+from robust_control.inputs.numbers import finite_floats
+from robust_control.tabular import payoffs
+from robust_control.tabular.labels import Labels
+from robust_control.tabular.rows import Entries, miss_one
+from robust_control.tabular.tables import Table, read_labels
 
-_KEYS = {"state": "idstatefrom", "action": "idaction", "next_state": "idstateto"}
+
+class Reading(NamedTuple):
+    """What a table or log says, in the order of `labels`."""
+
+    labels: Labels
+    arguments: dict[str, Any]  # the transitions or counts, the reward or cost, and the support
+    pairs: Bools  # the pairs that are available, unless available= rules them out
+    ranked: bool  # ordered categoricals had a say in the labels' order
+    doubtful: str | None  # an allowed transition whose reward is a guess
+    facts: dict[str, Any]  # attributes of the model that say how far it rests on the data
 
 
-class _Table:
-    """A DataFrame without its empty rows, whose columns are found in any letter case and spacing."""
+def read_table(
+    frame: Any, reward: Any, cost: Any, states: Any, actions: Any, support: Any, available: Any
+) -> Reading:
+    table, allowed = Table(frame, "The table"), _read_support(support)
+    tables = [table, allowed] if allowed else [table]
+    labels = read_labels(tables, states, actions)
+    amount = table.either(
+        "probability", "count", "For a log with one row for each event, use from_observations."
+    )
+    row_keys, row_amounts = table.keys(labels), table.numbers(amount)
+    keys, places = np.unique(row_keys, return_inverse=True)
+    listed = np.unique(allowed.keys(labels)) if allowed else keys
+    pairs = _pairs(keys, labels) | _pairs(listed, labels)
+    usable = pairs & labels.mask(available)
+    if len(keys) < len(row_keys):
+        _check_repeats(Entries(row_keys, row_amounts), amount, usable, labels)
+    amounts = np.bincount(places, row_amounts)
+    needed = None if isinstance(support, str) and support == "all" else listed
 
-    def __init__(self, frame: Any, what: str) -> None:
-        import pandas as pd
-
-        if isinstance(frame, str) or hasattr(frame, "__fspath__"):
-            raise ModelError(f"{what} must be a DataFrame. Read the file first: pandas.read_csv({frame!r}).")
-        self.frame, self.what = pd.DataFrame(frame).dropna(how="all"), what
-        self.states, self.actions, self.successors = (self._labels(*names) for names in _KEYS.items())
-        if not len(self.frame):
-            raise ModelError(f"{what} has no rows. Give at least one transition.")
-
-    def has(self, name: str) -> bool:
-        return simplified(name) in map(simplified, self.frame.columns)
-
-    def either(self, first: str, second: str) -> str:
-        if self.has(first) == self.has(second):
+    doubtful = None
+    if reward is None and cost is None:
+        noun = table.either("reward", "cost", "Or give reward= or cost= as a function of the labels.")
+        # A row of probability 0 has a say only where all the transition's rows are such.
+        weights = np.where(amounts[places] > 0, row_amounts, 1.0)
+        used = weights > 0
+        means = payoffs.group_means(places[used], table.numbers(noun)[used], len(keys), weights[used])
+        known = _with_support_payoffs(Entries(keys, means), allowed, labels, noun)
+        payoff: Any = payoffs.by_pair(known, labels)
+        if payoff is None:
+            payoffs.require_listed(payoff := known, needed, labels, noun)
+        elif needed is not keys:
+            doubtful = payoffs.doubtful_transition(known, np.flatnonzero(usable), needed, labels)
+    else:
+        noun, function = _one_payoff(reward, cost)
+        if not callable(function):
             raise ModelError(
-                f"{self.what} needs exactly one of the columns {first!r} and {second!r}, but has "
-                f"{list(self.frame.columns)}."
+                f"from_table takes {noun}= as a function of the labels. A column must be named {noun!r}."
             )
-        return first if self.has(first) else second
+        payoff = payoffs.tabulate(function, noun, labels, np.flatnonzero(usable), needed)
 
-    def column(self, name: str) -> Any:
-        return self.frame[find_column(name, self.frame.columns, self.what)]
+    counted = amount == "count"
+    arguments = {
+        "counts" if counted else "transitions": Entries(keys[amounts != 0], amounts[amounts != 0]),
+        noun: payoff,
+        "support": support if isinstance(support, str) else _mask(listed),
+    }
+    facts = {"states_declared": not counted or states is not None or allowed is not None}
+    if counted and support is None:
+        facts["support_declared"] = False
+    return Reading(labels, arguments, pairs, any(each.ranked for each in tables), doubtful, facts)
 
-    def numbers(self, name: str) -> Floats:
-        return as_floats(self.column(name), f"The column {name!r}")
 
-    def _labels(self, name: str, alias: str) -> tuple[Ints, list[Hashable]]:
-        """The distinct labels in a column, and each row's place among them."""
-        column = self.column(alias if self.has(alias) and not self.has(name) else name)
-        places, distinct = column.factorize()
-        if (places < 0).any():
+def read_log(
+    frame: Any, reward: Any, cost: Any, states: Any, actions: Any, support: Any, available: Any
+) -> Reading:
+    noun, payoff = _one_payoff(reward, cost)
+    table, allowed = Table(frame, "The log"), _read_support(support)
+    tables = [table, allowed] if allowed else [table]
+    labels = read_labels(tables, states, actions)
+    keys, places, counts = np.unique(table.keys(labels), return_inverse=True, return_counts=True)
+    support = _mask(np.unique(allowed.keys(labels))) if allowed else support
+    needed = support.keys if allowed else keys if support == "nominal" else None
+    pairs, untried = labels.mask(None), None
+    if available is None:
+        pairs, untried = _logged_pairs(keys, needed if allowed else None, labels)
+    rows = np.flatnonzero(pairs & labels.mask(available))
+
+    noisy, doubtful = False, None
+    if callable(payoff):
+        payoff = payoffs.tabulate(payoff, noun, labels, rows, needed)
+    elif isinstance(payoff, str):
+        logged = finite_floats(table.column(payoff), repr(payoff))
+        means = payoffs.group_means(places, logged, len(keys))
+        noisy = not np.allclose(means[places], logged, rtol=1e-9, atol=0)
+        known = _with_support_payoffs(Entries(keys, means), allowed, labels, noun)
+        if (blank := ~_pairs(known.keys, labels).flat[rows]).any():
             raise ModelError(
-                f"{self.what} has no {name} in {(places < 0).sum()} rows, the first at index "
-                f"{column.index[places.argmin()]!r}. Fill or drop them."
+                f"The log shows no {noun} for {labels.pair(rows[blank.argmax()])}. Give {noun}= as a "
+                "function of the labels."
             )
-        labels = list(map(plain, distinct))
-        # Empty rows turn a column of whole numbers into floats.
-        whole = all(isinstance(label, float) and label.is_integer() for label in labels)
-        return places, list(map(int, labels)) if whole else labels
+        payoff = payoffs.by_pair(known, labels)
+        if payoff is None and needed is None:
+            payoff, support = known, None  # unseen transitions have no reward, so a ball must not reach them
+        elif payoff is None:
+            payoffs.require_listed(payoff := known, needed, labels, noun)
+        elif needed is not keys:
+            doubtful = payoffs.doubtful_transition(known, rows, needed, labels)
+    else:
+        raise ModelError(f"{noun} must be a column's name or a function of the labels, not {payoff!r:.60}.")
 
-    def keys(self, labels: Labels) -> Ints:
-        state, successor = (self._places(c, labels.states, "state") for c in (self.states, self.successors))
-        row = state * len(labels.actions) + self._places(self.actions, labels.actions, "action")
-        return row * len(labels.states) + successor
-
-    def _places(self, column: tuple[Ints, list[Hashable]], labels: Sequence[Hashable], noun: str) -> Ints:
-        known = {label: place for place, label in enumerate(labels)}
-        for label in column[1]:
-            if label not in known:
-                raise ModelError(
-                    f"{self.what} has the unknown {noun} {label!r}. {suggest(label, labels[:1000])}"
-                )
-        return np.array([known[label] for label in column[1]], dtype=np.int64)[column[0]]
-
-
-def _collect(given: Sequence[Hashable] | None, found: list[Hashable], noun: str) -> Sequence[Hashable]:
-    if not isinstance(given, Iterable | None):
-        raise ModelError(f"{noun} must list the labels, such as range(10), not {given!r}.")
-    if given is not None:
-        return list(map(plain, given))
-    labels: list[Any] = list(dict.fromkeys(found))
-    if all(map(is_number, labels)):
-        return sorted(labels)
-    seen: dict[str, Hashable] = {}
-    for label in labels:
-        if (twin := seen.setdefault(str(label).strip().casefold(), label)) != label:
-            raise ModelError(
-                f"The {noun} {twin!r} and {label!r} differ only in case, spacing or type. Spell them alike "
-                f"or, if they really differ, list every label in {noun}=."
-            )
-    return sorted(labels, key=str)
+    arguments = {"counts": Entries(keys, counts.astype(np.float64)), noun: payoff, "support": support}
+    facts = {
+        "logged": True,
+        "noisy_rewards": noisy,
+        "states_declared": states is not None or allowed is not None,
+        "untried_pair": untried,
+    }
+    return Reading(labels, arguments, pairs, any(each.ranked for each in tables), doubtful, facts)
 
 
-def _read_labels(tables: list[_Table], states: Any, actions: Any) -> Labels:
-    found_states = [label for table in tables for label in table.states[1] + table.successors[1]]
-    found_actions = [label for table in tables for label in table.actions[1]]
-    labels = Labels(_collect(states, found_states, "states"), _collect(actions, found_actions, "actions"))
-    pairs = len(labels.states) * len(labels.actions)
-    require_memory(100 * pairs, f"{pairs:,} state-action pairs", "Reuse action labels between states.")
-    return labels
-
-
-def _ordered(keys: Ints, table: _Table, labels: Labels) -> Ints:
-    order = np.argsort(keys, kind="stable")
-    if (repeated := np.diff(keys[order]) == 0).any():
+def _one_payoff(reward: Any, cost: Any) -> tuple[str, Any]:
+    if (reward is None) == (cost is None):
         raise ModelError(
-            f"{table.what} lists {labels.transition(keys[order][repeated.argmax()])} more than once. Merge "
-            "those rows; for a log with one row for each event, use from_observations."
+            "Give exactly one of reward= and cost=: a column's name or a function of the labels."
         )
-    return order
+    return ("cost", cost) if reward is None else ("reward", reward)
 
 
-def _pairs(keys: Ints, labels: Labels) -> Array:
+def _read_support(support: Any) -> Table | None:
+    support = as_pandas(support)
+    if not (isinstance(support, str | dict | None) or hasattr(support, "columns")):
+        raise ModelError("Here support must be 'all', 'nominal' or a table of state, action and next_state.")
+    return None if isinstance(support, str | None) else Table(support, "The support table")
+
+
+def _check_repeats(listed: Entries, amount: str, usable: Bools, labels: Labels) -> None:
+    """A transition's rows are added up only if they are probabilities, whose sum shows a mistake."""
+    keys, repeats = np.unique(listed.keys, return_counts=True)
+    faulty, cause = keys[repeats > 1], ""
+    if amount == "probability":
+        if (bad := ~(listed.values >= 0) & np.isin(listed.keys, faulty)).any():
+            raise ModelError(
+                f"A probability of {labels.transition(listed.keys[bad.argmax()])} is "
+                f"{listed.values[bad.argmax()]}. Give a finite number from 0."
+            )
+        rows, count = listed.keys // len(labels.states), len(labels.states)
+        totals: Floats = np.bincount(rows, listed.values, usable.size).astype(np.float64)
+        faulty = faulty[(usable.ravel() & miss_one(totals, rows))[faulty // count]]
+        if not len(faulty):
+            return
+        cause = f", and that pair's probabilities sum to {totals[faulty[0] // count]:.9g}, not 1"
+    raise ModelError(
+        f"The table lists {labels.transition(faulty[0])} more than once{cause}. Drop or merge the repeated "
+        "rows; for a log with one row for each event, use from_observations."
+    )
+
+
+def _logged_pairs(keys: Ints, allowed: Ints | None, labels: Labels) -> tuple[Bools, str | None]:
+    """The pairs that a log makes available, and one that it leaves out but that may exist."""
+    pairs = _pairs(keys, labels)
+    possible = labels.mask(None) if allowed is None else _pairs(allowed, labels)
+    if allowed is not None:
+        pairs = np.where(pairs.any(axis=1, keepdims=True), pairs, possible)
+    if (stuck := ~pairs.any(axis=1)).any():
+        raise ModelError(
+            f"State {labels.states[int(stuck.argmax())]!r} has no available action, because the log "
+            f"never leaves it ({stuck.sum()} such states). Say what can be done in each state with "
+            "available=, an (S, A) mask, and give the reward or cost as a function of the labels."
+        )
+    untried = possible & ~pairs
+    return pairs, labels.pair(untried.argmax()) if untried.any() else None
+
+
+def _pairs(keys: Ints, labels: Labels) -> Bools:
     listed = np.zeros((len(labels.states), len(labels.actions)), dtype=bool)
     listed.flat[keys // len(labels.states)] = True
     return listed
@@ -121,136 +188,8 @@ def _mask(keys: Ints) -> Entries:
     return Entries(keys, np.ones(len(keys)))
 
 
-def _payoff(known: Entries, needed: Ints | None, labels: Labels, noun: str) -> Any:
-    """Rewards by pair where that loses nothing, and otherwise by transition. None needs every transition."""
-    count = len(labels.states)
-    by_pair = np.full((count, len(labels.actions)), np.nan)
-    by_pair.flat[known.keys // count] = known.values
-    if np.array_equal(by_pair.flat[known.keys // count], known.values):
-        return by_pair
-    if needed is None:
-        rows, listed = np.unique(known.keys // count, return_counts=True)
-        if (listed == count).all():
-            return known
-        needed = rows[listed.argmin()] * count + np.arange(count)
-    if (unlisted := ~np.isin(needed, known.keys)).any():
-        raise ModelError(
-            f"The {noun} depends on the next state, and none is given for "
-            f"{labels.transition(needed[unlisted.argmax()])}, which support= allows. Give support= as a "
-            f"table with a {noun} column, or use support='nominal'."
-        )
-    return known
-
-
-def _with_support_payoffs(known: Entries, allowed: _Table | None, labels: Labels, noun: str) -> Entries:
+def _with_support_payoffs(known: Entries, allowed: Table | None, labels: Labels, noun: str) -> Entries:
     if allowed is None or not allowed.has(noun):
         return known
     keys, first = np.unique(np.concatenate([known.keys, allowed.keys(labels)]), return_index=True)
     return Entries(keys, np.concatenate([known.values, allowed.numbers(noun)])[first])
-
-
-def _read_support(support: Any) -> _Table | None:
-    if not (isinstance(support, str | dict | None) or hasattr(support, "columns")):
-        raise ModelError("Here support must be 'all', 'nominal' or a table of state, action and next_state.")
-    return None if isinstance(support, str | None) else _Table(support, "The support table")
-
-
-def read_table(frame: Any, support: Any, states: Any, actions: Any, available: Any) -> dict[str, Any]:
-    table, allowed = _Table(frame, "The table"), _read_support(support)
-    labels = _read_labels([table, allowed] if allowed else [table], states, actions)
-    amount, noun = table.either("probability", "count"), table.either("reward", "cost")
-    keys = table.keys(labels)
-    order = _ordered(keys, table, labels)
-    keys, amounts = keys[order], table.numbers(amount)[order]
-    listed = np.unique(allowed.keys(labels)) if allowed else keys
-    known = _with_support_payoffs(Entries(keys, table.numbers(noun)[order]), allowed, labels, noun)
-    everywhere = isinstance(support, str) and support == "all"
-    return {
-        "transitions" if amount == "probability" else "counts": Entries(
-            keys[amounts != 0], amounts[amounts != 0]
-        ),
-        noun: _payoff(known, None if everywhere else listed, labels, noun),
-        "available": (_pairs(keys, labels) | _pairs(listed, labels)) & labels.mask(available),
-        "support": support if isinstance(support, str) else _mask(listed),
-        "states": labels.states,
-        "actions": labels.actions,
-    }
-
-
-def read_log(
-    frame: Any, reward: Any, cost: Any, states: Any, actions: Any, support: Any, available: Any
-) -> tuple[dict[str, Any], bool]:
-    """The arguments, and whether one transition was logged with different rewards."""
-    if (reward is None) == (cost is None):
-        raise ModelError(
-            "Give exactly one of reward= and cost=: a column's name or a function of the labels."
-        )
-    noun, payoff = ("cost", cost) if reward is None else ("reward", reward)
-    table, allowed = _Table(frame, "The log"), _read_support(support)
-    labels = _read_labels([table, allowed] if allowed else [table], states, actions)
-    keys, places, counts = np.unique(table.keys(labels), return_inverse=True, return_counts=True)
-    available = _pairs(keys, labels) if available is None else labels.mask(available)
-    support = _mask(np.unique(allowed.keys(labels))) if allowed else support
-    listed = support.keys if allowed else keys if support == "nominal" else None
-    noisy = False
-    if callable(payoff):
-        payoff = _tabulate(payoff, noun, labels, np.flatnonzero(available), listed)
-    elif isinstance(payoff, str):
-        logged = finite_floats(table.column(payoff), repr(payoff))
-        known = Entries(keys, _means(places, logged, len(keys)))
-        noisy = not np.allclose(known.values[places], logged, rtol=1e-9, atol=0)
-        payoff = _payoff(
-            _with_support_payoffs(known, allowed, labels, noun),
-            keys if listed is None else listed,
-            labels,
-            noun,
-        )
-        if listed is None and isinstance(payoff, Entries):
-            support = None  # unseen transitions have no reward, so a ball must not reach them
-    else:
-        raise ModelError(f"{noun} must be a column's name or a function of the labels, not {payoff!r:.60}.")
-    counted = Entries(keys, counts.astype(np.float64))
-    arguments = {"counts": counted, noun: payoff, "available": available, "support": support}
-    return arguments | {"states": labels.states, "actions": labels.actions}, noisy
-
-
-def _means(groups: Ints, values: Floats, count: int) -> Floats:
-    """Each group's mean, exact where its values are equal."""
-    anchors = np.empty(count)
-    anchors[groups] = values
-    return anchors + np.bincount(groups, values - anchors[groups]) / np.bincount(groups)
-
-
-def _tabulate(function: Callable[..., Any], noun: str, labels: Labels, rows: Ints, keys: Ints | None) -> Any:
-    """Call the user's reward on each pair or, if it takes the next state, on each allowed transition."""
-    count, actions = len(labels.states), len(labels.actions)
-    signature = inspect.signature(function).parameters
-    names = [name for name, each in signature.items() if name in _KEYS or each.default is each.empty]
-    by_name = set(names) <= set(_KEYS)
-    misplaced = any(name != role and name in (*_KEYS, "t") for name, role in zip(names, _KEYS, strict=False))
-    if not by_name and (misplaced or len(names) not in (2, 3)):
-        raise ModelError(f"{noun} takes {names}. Name its arguments state, action and next_state.")
-    by_transition = "next_state" in names if by_name else len(names) == 3
-    if not by_transition:
-        keys = rows * count
-    elif keys is None:
-        require_memory(100 * len(rows) * count, f"a {noun} for every transition", "Give support= as a table.")
-        keys = (rows[:, None] * count + np.arange(count)).ravel()
-
-    def call(key: int) -> float:
-        row, successor = divmod(key, count)
-        values = labels.states[row // actions], labels.actions[row % actions], labels.states[successor]
-        named = dict(zip(_KEYS, values, strict=True))
-        try:
-            return float(
-                function(**{k: named[k] for k in names}) if by_name else function(*values[: len(names)])
-            )
-        except Exception as error:
-            raise ModelError(f"{noun} raised {error!r} at {labels.transition(key)}. Correct it.") from error
-
-    values = np.array([call(key) for key in keys.tolist()])
-    if by_transition:
-        return Entries(keys, values)
-    by_pair = np.zeros((count, actions))
-    by_pair.flat[rows] = values
-    return by_pair

@@ -1,7 +1,8 @@
 """A finite Markov decision process."""
 
 import copy
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,22 +11,27 @@ import numpy as np
 from robust_control.arrays import Array, Floats, Ints
 from robust_control.errors import ModelError, suggest
 from robust_control.inputs.containers import Empirical, PerStage
+from robust_control.inputs.labelled import list_labels
 from robust_control.inputs.numbers import (
     as_array,
     finite_floats,
     is_number,
     label_array,
     locate,
-    plain,
     probabilities,
 )
 from robust_control.models.criterion import Criterion, read_criterion
 from robust_control.tabular import frames
-from robust_control.tabular.rows import Entries, Labels, Layer, build_layer, in_order, measure, read_entries
+from robust_control.tabular.labels import BY_STATE, BY_TRANSITION, Labels, Roles
+from robust_control.tabular.rows import Entries, Layer, build_layer, measure, read_entries
+
+_BY_STATE = ("terminal", "initial", "positions")
 
 
 class TabularMDP:
     """A Markov decision process with `S` states and `A` actions. It is immutable, and checked when built.
+
+    A Series, frame or DataArray is matched by label, whatever the order of its entries and axes.
 
     Args:
         transitions: Probabilities `(S, A, S)`, a SciPy sparse matrix `(S*A, S)`, or `PerStage` of these.
@@ -42,7 +48,7 @@ class TabularMDP:
             `transitions`. It must be given if rewards depend on the next state and a ball can reach a
             transition of probability 0, since the reward there may be a placeholder.
         positions: The states' coordinates for transport balls, `(S,)`, `(S, d)` or a dict by label.
-            0, 1, 2, ... by default, and required when the labels are strings.
+            By default the states' labels, if those are numbers.
         average: Optimise the long-run average per stage.
         states: The states' labels; 0, 1, 2, ... by default.
         actions: The actions' labels.
@@ -56,9 +62,15 @@ class TabularMDP:
     terminal_costs: Floats
     initial_weights: Floats
     positions: Floats | None
+    positions_given: bool
     support_declared: bool  # false if the support was read off the data
-    logged: bool  # the counts come from trajectories, so their totals depend on the outcomes
+    states_declared: bool = True  # false if the states were
+    untried_pair: str | None = None  # one that is unavailable only because the log does not show it
+    logged: bool = False  # the counts come from trajectories, so their totals depend on the outcomes
     noisy_rewards: bool = False  # the rewards are means of logged values that differ
+    # Kept only where labels or categories may have moved entries, for `version_1` to read them by position.
+    arguments: dict[str, Any] | None = None
+    reading: frames.Reading | None = None
 
     def __init__(
         self,
@@ -92,12 +104,22 @@ class TabularMDP:
         what = "transitions" if counts is None else "counts"
         matrices = _by_stage(transitions if counts is None else counts, criterion, what)
         payoffs = _by_stage(cost if reward is None else reward, criterion, "the reward or cost")
-        if isinstance(matrices[0], Entries) and states is not None and actions is not None:
-            shape = len(states), len(actions)
-        else:
-            shape = measure(matrices[0], what)
-        labels = Labels(_read_labels(states, shape[0], "states"), _read_labels(actions, shape[1], "actions"))
-        self.__dict__.update(criterion=criterion, labels=labels, logged=False)
+        arrays = {
+            what: transitions if counts is None else counts,
+            "cost" if reward is None else "reward": cost if reward is None else reward,
+            "available": available,
+            "support": support,
+            "terminal": terminal,
+            "initial": initial,
+            "positions": positions,
+        }
+        labels = _read_labels(states, actions, matrices[0], what)
+        for item in _items(arrays):
+            labels = labels.with_aliases(*item)
+        shape = len(labels.states), len(labels.actions)
+        self.__dict__.update(criterion=criterion, labels=labels)
+        if any(labels.moves(*item) for item in _items(arrays)):
+            self.__dict__["arguments"] = arrays
 
         mask = labels.mask(available)
         if isinstance(support, str) and support not in ("all", "nominal"):
@@ -126,29 +148,35 @@ class TabularMDP:
             terminal_costs=criterion.sign * self._by_state(terminal, "terminal", 0.0),
             initial_weights=self.read_initial(initial),
             positions=self._read_positions(positions),
+            positions_given=positions is not None,
             support_declared=isinstance(support, Entries) or support != "nominal",
         )
 
     @classmethod
-    def from_table(cls, frame: Any, *, support: Any = None, **options: Any) -> "TabularMDP":
-        """A model from a DataFrame with one row for each transition.
+    def from_table(
+        cls,
+        frame: Any,
+        *,
+        support: Any = None,
+        reward: Callable[..., float] | None = None,
+        cost: Callable[..., float] | None = None,
+        **options: Any,
+    ) -> "TabularMDP":
+        """A model from a pandas, polars or Arrow table with one row for each transition.
 
         Args:
             frame: Columns `state`, `action`, `next_state` (or `idstatefrom`, `idaction`, `idstateto`),
-                `probability` or `count`, and `reward` or `cost`, in any order and letter case.
+                `probability` or `count`, and `reward` or `cost`, in any order and letter case. A transition
+                that is listed twice gets the sum of its probabilities, and the mean reward under them.
             support: By default the listed transitions. Also `"all"`, `"nominal"`, or a table of allowed
                 transitions, with a reward or cost column if rewards depend on the next state.
+            reward: In place of the column, a function of `state`, `action` and optionally `next_state`.
+            cost: The same, to minimise, in place of `reward`.
             **options: `discount` and the constructor's other arguments.
         """
-        if taken := {"reward", "cost", "transitions", "counts"} & set(options):
-            raise ModelError(
-                f"from_table reads {taken.pop()} from the table. Name its columns as it expects."
-            )
-        arguments = frames.read_table(
-            frame, support, *(options.pop(k, None) for k in ("states", "actions", "available"))
-        )
-        mdp = cls(**arguments, **options)
-        return mdp._changed(support_declared=False) if support is None and "counts" in arguments else mdp
+        states, actions, available = (options.pop(k, None) for k in ("states", "actions", "available"))
+        reading = frames.read_table(frame, reward, cost, states, actions, support, available)
+        return cls._from_reading(reading, available, options)
 
     @classmethod
     def from_observations(
@@ -162,23 +190,44 @@ class TabularMDP:
         support: Any = "all",
         **options: Any,
     ) -> "TabularMDP":
-        """A model from a log with one row for each observed transition.
+        """A model from a pandas, polars or Arrow log with one row for each observed transition.
 
         Args:
             frame: Columns `state`, `action` and `next_state`.
             reward: A column's name, or a function of `state`, `action` and optionally `next_state`.
-                A column is averaged over each transition. It extends to unseen transitions only if it never
-                depends on the next state.
+                A column is averaged over each transition. It extends to unseen transitions only if the log
+                shows that it does not depend on the next state.
             cost: The same, to minimise, in place of `reward`.
-            states: Every state's label, if the log may not show them all.
+            states: Every state that can occur, seen or not. `confidence=` and confidence intervals need
+                this, or a support table.
             actions: Every action's label.
             support: `"all"`, `"nominal"` or a table of allowed transitions.
             **options: `discount` and the constructor's other arguments. Pairs that were never logged are
                 unavailable unless `available` is given.
         """
         available = options.pop("available", None)
-        arguments, noisy = frames.read_log(frame, reward, cost, states, actions, support, available)
-        return cls(**arguments, **options)._changed(logged=True, noisy_rewards=noisy)
+        reading = frames.read_log(frame, reward, cost, states, actions, support, available)
+        return cls._from_reading(reading, available, options)
+
+    @classmethod
+    def _from_reading(cls, reading: frames.Reading, available: Any, options: dict[str, Any]) -> "TabularMDP":
+        if taken := {"transitions", "counts"} & set(options):
+            raise ModelError(f"The {taken.pop()} come from the table. Leave that argument out.")
+        labels = reading.labels
+        mdp = cls(
+            **reading.arguments,
+            states=labels.states,
+            actions=labels.actions,
+            available=reading.pairs & labels.mask(available),
+            **options,
+        )
+        changes = dict(reading.facts)
+        if reading.doubtful:
+            changes["layers"] = changes["estimates"] = (replace(mdp.layers[0], placeholder=reading.doubtful),)
+        if reading.ranked or mdp.arguments or labels.moves(available, "available", BY_TRANSITION):
+            by_state = {name: options.get(name) for name in _BY_STATE}
+            changes |= {"reading": reading, "arguments": by_state | {"available": available}}
+        return mdp.changed(**changes)
 
     @property
     def states(self) -> list[Hashable]:
@@ -206,12 +255,31 @@ class TabularMDP:
     def layer(self, t: int) -> Layer:
         return self.layers[t % len(self.layers)]
 
+    def require_declared_support(self, what: str) -> None:
+        if not self.support_declared:
+            raise ModelError(
+                f"{what} needs the possible transitions to be declared: a support read off the counts "
+                "omits the rare ones, and the promise fails. Pass support='all', a mask, or a table of "
+                "allowed transitions."
+            )
+        self._require_declared_states(what)
+
+    def _require_declared_states(self, what: str) -> None:
+        if not self.states_declared:
+            raise ModelError(
+                f"{what} needs the states to be declared, but they were read off the "
+                f"{'log' if self.logged else 'counts'}, which may never show a rare one, such as a failure. "
+                "List every state that can occur in states=, or give support= as a table."
+            )
+
     def require_exact_rewards(self, what: str) -> None:
+        """A statement about the transitions' error needs the rest of the model to be known."""
         if self.noisy_rewards:
             raise ModelError(
                 f"{what} covers the transitions only, but the log shows different rewards for one "
                 "transition. Give the reward as a function of the labels, or give the ball a radius."
             )
+        self._require_declared_states(what)
 
     def positions_for(self, ball: object) -> Floats:
         if self.positions is None:
@@ -221,7 +289,7 @@ class TabularMDP:
     def with_counts(self, counts: Sequence[Array], fresh: bool = False) -> "TabularMDP":
         """The same model and support, estimated from counts: an array by entry for each of `estimates`.
 
-        `fresh` counts are new draws, so the support was not read off them and they are no log.
+        `fresh` counts are new draws, so the states and support were not read off them and they are no log.
         """
         estimates = tuple(map(Layer.with_counts, self.estimates, counts))
         if self.stagewise_data or len(self.layers) == 1:
@@ -229,10 +297,12 @@ class TabularMDP:
         else:
             shared = Entries(estimates[0].keys, counts[0])
             layers = tuple(layer.with_counts(shared.at(layer.keys)) for layer in self.layers)
-        drawn = {"support_declared": True, "logged": False} if fresh else {}
-        return self._changed(layers=layers, estimates=estimates, **drawn)
+        drawn = {"support_declared": True, "states_declared": True, "untried_pair": None, "logged": False}
+        changes = {"arguments": None, "reading": None} | (drawn if fresh else {})
+        return self.changed(layers=layers, estimates=estimates, **changes)
 
-    def _changed(self, **changes: Any) -> "TabularMDP":
+    def changed(self, **changes: Any) -> "TabularMDP":
+        """A copy with other attributes, which are not checked."""
         changed = copy.copy(self)
         changed.__dict__.update(changes)
         return changed
@@ -278,10 +348,7 @@ class TabularMDP:
 
     def _by_state(self, values: Any, what: str, default: float | None) -> Floats:
         """One entry for each state. Without a default, entries may be vectors and none may be left out."""
-        some_states = (
-            getattr(values, "ndim", 0) == 1 and hasattr(values, "iloc") and len(values) < self.shape[0]
-        )
-        values = values.to_dict() if some_states else in_order(values, self.labels.states, what)
+        values = self.labels.by_state(values, what)
         if isinstance(values, Mapping):
             self.state_indices(label_array(list(values)), what)
             if default is None and (absent := [s for s in self.labels.states if s not in values]):
@@ -295,10 +362,14 @@ class TabularMDP:
         return array.copy()
 
     def _read_positions(self, positions: Any) -> Floats | None:
-        if positions is None:
-            numbered = isinstance(self.labels.states, range) or all(map(is_number, self.labels.states))
-            return np.arange(self.shape[0], dtype=np.float64)[:, None] if numbered else None
-        return self._by_state(positions, "positions", None).reshape(self.shape[0], -1)
+        if positions is not None:
+            return self._by_state(positions, "positions", None).reshape(self.shape[0], -1)
+        for labels in (self.labels.state_aliases, self.labels.states):
+            if labels and not isinstance(labels, range) and all(map(is_number, labels)):
+                numbers = np.array(labels, dtype=np.float64)
+                return numbers[:, None] if np.isfinite(numbers).all() else None
+        numbered = isinstance(self.labels.states, range)
+        return np.arange(self.shape[0], dtype=np.float64)[:, None] if numbered else None
 
     def __repr__(self) -> str:
         return f"TabularMDP({self.shape[0]:,} states, {self.shape[1]:,} actions; {self.criterion})"
@@ -314,8 +385,23 @@ def _by_stage(value: Any, criterion: Criterion, what: str) -> tuple[Any, ...]:
     return value.items
 
 
-def _read_labels(labels: Sequence[Hashable] | None, count: int, what: str) -> Sequence[Hashable]:
-    listed = None if labels is None else tuple(map(plain, labels))
+def _items(arrays: dict[str, Any]) -> Iterator[tuple[Any, str, Roles]]:
+    """Each array among the arguments, with its name and what its axes run over."""
+    for name, value in arrays.items():
+        for item in value.items if isinstance(value, PerStage) else () if value is None else (value,):
+            yield item, name, BY_STATE if name in _BY_STATE else BY_TRANSITION
+
+
+def _read_labels(states: Any, actions: Any, matrix: Any, what: str) -> Labels:
+    states, actions = (None if each is None else tuple(list_labels(each)) for each in (states, actions))
+    if isinstance(matrix, Entries):
+        shape = len(states), len(actions)
+    else:
+        shape = measure(Labels(states or (), actions or ()).turned(matrix, what), what)
+    return Labels(_checked_labels(states, shape[0], "states"), _checked_labels(actions, shape[1], "actions"))
+
+
+def _checked_labels(listed: tuple[Hashable, ...] | None, count: int, what: str) -> Sequence[Hashable]:
     if listed is None or (listed == tuple(range(count)) and type(listed[0]) is int):
         return range(count)
     if len(set(listed)) != len(listed) or len(listed) != count:

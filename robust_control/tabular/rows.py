@@ -9,53 +9,16 @@ import numpy as np
 
 from robust_control.arrays import Array, Bools, Columns, Floats, Ints, offsets
 from robust_control.errors import ModelError
-from robust_control.inputs.numbers import as_floats, finite_floats, is_number, label_array
+from robust_control.inputs.numbers import as_floats
 from robust_control.runtime.memory import require_memory
+from robust_control.tabular.labels import BY_STATE, Labels
 
 _TYPED_DIGITS = 1e-6  # a probability may have been typed with six decimals
 
 
 def in_order(values: Any, labels: Sequence[Hashable], what: str) -> Any:
-    """A pandas object's rows in the order of `labels`. Rows go by position only if one side has no labels."""
-    if not hasattr(values, "iloc"):
-        return values
-    own = list(values.index)
-    if len(own) == len(labels) and set(own) == set(labels):
-        return values.iloc[values.index.get_indexer(label_array(labels))]
-    if own == list(range(len(own))) or (isinstance(labels, range) and not any(map(is_number, own))):
-        return values
-    raise ModelError(
-        f"{what} is labelled {own!r:.80}, but the model has {list(labels[:12])!r:.80}. Use those."
-    )
-
-
-@dataclass(frozen=True)
-class Labels:
-    states: Sequence[Hashable]
-    actions: Sequence[Hashable]
-
-    def aligned(self, table: Any, what: str) -> Any:
-        """A DataFrame of states by actions, in the model's order. Anything else as it is."""
-        if not hasattr(table, "columns"):
-            return table
-        return in_order(in_order(table, self.states, what).T, self.actions, what).T
-
-    def mask(self, available: Any) -> Bools:
-        shape = len(self.states), len(self.actions)
-        if available is None:
-            return np.ones(shape, dtype=bool)
-        mask = finite_floats(self.aligned(available, "available"), "available") != 0
-        if mask.shape != shape:
-            raise ModelError(f"available has shape {mask.shape}. It must be (S, A) = {shape}.")
-        return mask
-
-    def pair(self, row: Any) -> str:
-        state, action = divmod(int(row), len(self.actions))
-        return f"state {self.states[state]!r}, action {self.actions[action]!r}"
-
-    def transition(self, key: Any) -> str:
-        row, successor = divmod(int(key), len(self.states))
-        return f"{self.pair(row)}, next state {self.states[successor]!r}"
+    """One labelled entry for each state, as an array in the order of `labels`. Anything else as it is."""
+    return Labels(labels, ()).aligned(values, what, BY_STATE)
 
 
 class Entries(NamedTuple):
@@ -85,7 +48,7 @@ class Layer:
     available: Bools  # (S, A)
     totals: Floats | None  # the observations behind each row, if counts were given
     open_support: bool  # the adversary may also use every state that is not listed
-    placeholder: str | None  # a transition whose reward may be a mere placeholder, if the support is unsaid
+    placeholder: str | None  # where a transition of probability 0 has a reward that may not be real
 
     @cached_property
     def sizes(self) -> Ints:
@@ -163,7 +126,7 @@ def measure(matrix: Any, what: str) -> tuple[int, int]:
 def read_entries(matrix: Any, labels: Labels, what: str) -> Entries:
     if isinstance(matrix, Entries):
         return matrix
-    states, actions = len(labels.states), len(labels.actions)
+    states, actions, matrix = len(labels.states), len(labels.actions), labels.aligned(matrix, what)
     if (found := measure(matrix, what)) != (states, actions):
         raise ModelError(
             f"{what} has (S, A) = {found}, but the model has {(states, actions)}. Make them agree."
@@ -276,12 +239,15 @@ def _row_totals(given: Entries, usable: Bools, counted: bool, labels: Labels) ->
         )
     rows = given.keys // len(labels.states)
     totals = np.bincount(rows, given.values, len(usable)).astype(np.float64)
-    if not counted:
-        slack = np.minimum(_TYPED_DIGITS * np.bincount(rows, minlength=len(usable)), 1e-3)
-        if (off := usable & (np.abs(totals - 1) > slack)).any():
-            raise ModelError(
-                f"The probabilities of {labels.pair(off.argmax())} sum to {totals[off.argmax()]:.9g}, not 1 "
-                f"({off.sum()} such rows). Normalise them, pass observations as counts=, or rule the action "
-                "out with available=."
-            )
+    if not counted and (off := usable & miss_one(totals, rows)).any():
+        raise ModelError(
+            f"The probabilities of {labels.pair(off.argmax())} sum to {totals[off.argmax()]:.9g}, not 1 "
+            f"({off.sum()} such rows). Normalise them, pass observations as counts=, or rule the action "
+            "out with available=."
+        )
     return totals
+
+
+def miss_one(totals: Floats, rows: Ints) -> Bools:
+    """The rows whose probabilities miss 1 by more than rounding. `rows` holds the row of each entry."""
+    return np.abs(totals - 1) > np.minimum(_TYPED_DIGITS * np.bincount(rows, minlength=len(totals)), 1e-3)
