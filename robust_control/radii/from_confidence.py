@@ -86,8 +86,8 @@ def for_rows(
     ball: Ball, confidence: float, mdp: TabularMDP, optimistic: bool
 ) -> tuple[list[Floats], Guarantee]:
     """One radius for each row of each layer. Rows with nothing to estimate, or nothing to go on, get 0."""
-    mdp.require_declared_support("confidence=")
     mdp.require_exact_rewards("confidence=")
+    mdp.require_declared_support("confidence=")
     if optimistic and mdp.untried_pair:
         raise ModelError(
             f"No bound on the true optimum holds, since the log never shows {mdp.untried_pair}, which may be "

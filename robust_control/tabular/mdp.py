@@ -262,15 +262,6 @@ class TabularMDP:
                 "omits the rare ones, and the promise fails. Pass support='all', a mask, or a table of "
                 "allowed transitions."
             )
-        self._require_declared_states(what)
-
-    def _require_declared_states(self, what: str) -> None:
-        if not self.states_declared:
-            raise ModelError(
-                f"{what} needs the states to be declared, but they were read off the "
-                f"{'log' if self.logged else 'counts'}, which may never show a rare one, such as a failure. "
-                "List every state that can occur in states=, or give support= as a table."
-            )
 
     def require_exact_rewards(self, what: str) -> None:
         """A statement about the transitions' error needs the rest of the model to be known."""
@@ -279,7 +270,15 @@ class TabularMDP:
                 f"{what} covers the transitions only, but the log shows different rewards for one "
                 "transition. Give the reward as a function of the labels, or give the ball a radius."
             )
-        self._require_declared_states(what)
+        self.require_declared_states(what)
+
+    def require_declared_states(self, what: str) -> None:
+        if not self.states_declared:
+            raise ModelError(
+                f"{what} needs the states to be declared, but they were read off the "
+                f"{'log' if self.logged else 'counts'}, which may never show a rare one, such as a failure. "
+                "List every state that can occur in states=, or give support= as a table."
+            )
 
     def positions_for(self, ball: object) -> Floats:
         if self.positions is None:
