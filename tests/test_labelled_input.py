@@ -176,6 +176,15 @@ def test_a_reward_extends_where_the_next_state_is_shown_not_to_matter():
         assert rc.solve(build(), rc.KL(0.2)).value(STATES) == pytest.approx([10, -100, 10])
 
 
+def test_a_second_action_can_show_that_next_states_pay_alike():
+    ring = [(s, step, (s + step) % 4, 1, s) for s in range(4) for step in (0, 1)]
+    mdp = rc.TabularMDP.from_table(table(*ring), support="all", horizon=1)
+    assert rc.solve(mdp, TV).value([0, 1, 2, 3]) == pytest.approx([0, 1, 2, 3])
+    pit = [(s, step, after, 1, -9 * (after == 3)) for s, step, after, _, _ in ring]
+    with pytest.raises(rc.ModelError, match="on the next state.*next state 3"):
+        rc.solve(rc.TabularMDP.from_table(table(*pit), support="all", horizon=1), TV)
+
+
 # Matching by label
 
 

@@ -23,6 +23,8 @@ class Labelled(NamedTuple):
 
 def read_labelled(value: Any, key: str) -> Labelled | None:
     """A Series, frame or DataArray with its axes, and otherwise None. A column `key` labels the rows."""
+    if isinstance(value, np.ndarray):
+        return None
     if hasattr(value, "dims") and hasattr(value, "ndim"):
         indexes = value.indexes
         axes = (Axis(dim, indexes[dim].tolist() if dim in indexes else None) for dim in value.dims)

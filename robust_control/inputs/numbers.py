@@ -61,9 +61,10 @@ def locate(faulty: Bools, values: Array | None = None) -> str:
 
 def as_array(values: Any, what: str) -> Array:
     """An array in which numbers beside text stay numbers, and masked entries are NaN."""
-    if isinstance(values, np.ma.MaskedArray):
+    if not isinstance(values, np.ndarray):
+        values = as_pandas(values)
+    elif isinstance(values, np.ma.MaskedArray):
         return np.ma.filled(values.astype(float), np.nan)
-    values = as_pandas(values)
     try:
         array = np.asarray(values)
     except ValueError:

@@ -34,23 +34,26 @@ def read_table(
     amount = table.either(
         "probability", "count", "For a log with one row for each event, use from_observations."
     )
-    row_keys, row_amounts = table.keys(labels), table.numbers(amount)
-    keys, places = np.unique(row_keys, return_inverse=True)
+    row_keys = table.keys(labels)
+    order = np.argsort(row_keys, kind="stable")
+    row_keys, row_amounts = row_keys[order], table.numbers(amount)[order]
+    starts = np.flatnonzero(np.diff(row_keys, prepend=-1))
+    keys, amounts, repeated = row_keys, row_amounts, len(starts) < len(row_keys)
+    if repeated:
+        keys, amounts = row_keys[starts], np.add.reduceat(row_amounts, starts)
     listed = np.unique(allowed.keys(labels)) if allowed else keys
     pairs = _pairs(keys, labels) | _pairs(listed, labels)
     usable = pairs & labels.mask(available)
-    if len(keys) < len(row_keys):
+    if repeated:
         _check_repeats(Entries(row_keys, row_amounts), amount, usable, labels)
-    amounts = np.bincount(places, row_amounts)
     needed = None if isinstance(support, str) and support == "all" else listed
 
     doubtful = None
     if reward is None and cost is None:
         noun = table.either("reward", "cost", "Or give reward= or cost= as a function of the labels.")
-        # A row of probability 0 has a say only where all the transition's rows are such.
-        weights = np.where(amounts[places] > 0, row_amounts, 1.0)
-        used = weights > 0
-        means = payoffs.group_means(places[used], table.numbers(noun)[used], len(keys), weights[used])
+        means = table.numbers(noun)[order]
+        if repeated:
+            means = _weighted_means(keys.searchsorted(row_keys), means, row_amounts)
         known = _with_support_payoffs(Entries(keys, means), allowed, labels, noun)
         payoff: Any = payoffs.by_pair(known, labels)
         if payoff is None:
@@ -160,6 +163,14 @@ def _check_repeats(listed: Entries, amount: str, usable: Bools, labels: Labels) 
         f"The table lists {labels.transition(faulty[0])} more than once{cause}. Drop or merge the repeated "
         "rows; for a log with one row for each event, use from_observations."
     )
+
+
+def _weighted_means(groups: Ints, values: Floats, probabilities: Floats) -> Floats:
+    """A row of probability 0 has a say only where all the rows of its transition are such."""
+    totals = np.bincount(groups, probabilities)
+    weights = np.where(totals[groups] > 0, probabilities, 1.0)
+    used = weights > 0
+    return payoffs.group_means(groups[used], values[used], len(totals), weights[used])
 
 
 def _logged_pairs(keys: Ints, allowed: Ints | None, labels: Labels) -> tuple[Bools, str | None]:

@@ -11,7 +11,7 @@ import numpy as np
 from robust_control.arrays import Array, Floats, Ints
 from robust_control.errors import ModelError, suggest
 from robust_control.inputs.containers import Empirical, PerStage
-from robust_control.inputs.labelled import list_labels
+from robust_control.inputs.labelled import list_labels, read_labelled
 from robust_control.inputs.numbers import (
     as_array,
     finite_floats,
@@ -114,11 +114,12 @@ class TabularMDP:
             "positions": positions,
         }
         labels = _read_labels(states, actions, matrices[0], what)
-        for item in _items(arrays):
+        labelled = list(_labelled_items(arrays))
+        for item in labelled:
             labels = labels.with_aliases(*item)
         shape = len(labels.states), len(labels.actions)
         self.__dict__.update(criterion=criterion, labels=labels)
-        if any(labels.moves(*item) for item in _items(arrays)):
+        if any(labels.moves(*item) for item in labelled):
             self.__dict__["arguments"] = arrays
 
         mask = labels.mask(available)
@@ -384,11 +385,12 @@ def _by_stage(value: Any, criterion: Criterion, what: str) -> tuple[Any, ...]:
     return value.items
 
 
-def _items(arrays: dict[str, Any]) -> Iterator[tuple[Any, str, Roles]]:
-    """Each array among the arguments, with its name and what its axes run over."""
+def _labelled_items(arrays: dict[str, Any]) -> Iterator[tuple[Any, str, Roles]]:
+    """Each labelled array among the arguments, with its name and what its axes run over."""
     for name, value in arrays.items():
-        for item in value.items if isinstance(value, PerStage) else () if value is None else (value,):
-            yield item, name, BY_STATE if name in _BY_STATE else BY_TRANSITION
+        for item in value.items if isinstance(value, PerStage) else (value,):
+            if item is not None and read_labelled(item, "state") is not None:
+                yield item, name, BY_STATE if name in _BY_STATE else BY_TRANSITION
 
 
 def _read_labels(states: Any, actions: Any, matrix: Any, what: str) -> Labels:

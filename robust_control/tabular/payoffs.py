@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from robust_control.arrays import Floats, Ints
+from robust_control.arrays import Floats, Ints, distinct_rows
 from robust_control.errors import ModelError
 from robust_control.runtime.memory import require_memory
 from robust_control.tabular.labels import Labels
@@ -16,10 +16,14 @@ from robust_control.tabular.tables import KEY_COLUMNS
 
 def group_means(groups: Ints, values: Floats, count: int, weights: Floats | None = None) -> Floats:
     """Each group's mean, exact where its values are equal. Weights must be positive."""
-    weights = np.ones(len(values)) if weights is None else weights
     anchors = np.zeros(count)
-    anchors[groups] = np.where(np.isfinite(values), values, 0.0)
-    return anchors + np.bincount(groups, weights * (values - anchors[groups])) / np.bincount(groups, weights)
+    anchors[groups] = values
+    if count == len(values):
+        return anchors
+    anchors[~np.isfinite(anchors)] = 0.0
+    gaps = values - anchors[groups]
+    totals = np.bincount(groups, gaps if weights is None else weights * gaps)
+    return anchors + totals / np.bincount(groups, weights)
 
 
 def by_pair(known: Entries, labels: Labels) -> Floats | None:
@@ -51,36 +55,39 @@ def doubtful_transition(known: Entries, rows: Ints, needed: Ints | None, labels:
     that lead there lead nowhere else. A reward extends only to next states that are shown to pay alike.
     """
     count, finite = len(labels.states), np.isfinite(known.values)  # the rest rule an action out
-    known = Entries(known.keys[finite], known.values[finite])
-    rows = rows[np.isin(rows, known.keys // count)]
-    if not len(rows) or not np.ptp(known.values):
+    values = known.values[finite]
+    if not len(values) or not np.ptp(values):
         return None
-    kinds, successors = _paying_alike(known, labels), known.keys % count
-    entered = np.unique(successors)
-    own_kinds = np.full(count * len(labels.actions), -1)
-    own_kinds[known.keys // count] = kinds[successors]
+    listed_rows, successors = np.divmod(known.keys[finite], count)
+    starts = np.flatnonzero(np.diff(listed_rows, prepend=-1))
+    pairs = listed_rows[starts]
+    kinds = _paying_alike(pairs // len(labels.actions), values[starts], starts, successors, count)
+    entered, own_kinds = np.zeros(count, dtype=bool), np.full(count * len(labels.actions), -1)
+    entered[successors] = True
+    played = np.isin(pairs, rows)
+    own_kinds[pairs[played]] = kinds[successors[starts[played]]]
     if needed is None:  # where there are two kinds, every row misses one
-        needed = rows[0] * count + entered
-    targets = needed % count
-    doubtful = np.isin(needed // count, rows) & np.isin(targets, entered)
-    doubtful &= kinds[targets] != own_kinds[needed // count]
+        needed = (own_kinds >= 0).argmax() * count + np.arange(count)
+    own, targets = own_kinds[needed // count], needed % count
+    doubtful = (own >= 0) & entered[targets] & (kinds[targets] != own)
     return labels.transition(needed[doubtful.argmax()]) if doubtful.any() else None
 
 
-def _paying_alike(known: Entries, labels: Labels) -> Ints:
-    """A kind for each state. Two are of a kind if one state reaches both for the same reward."""
+def _paying_alike(states: Ints, rewards: Floats, starts: Ints, successors: Ints, count: int) -> Ints:
+    """A kind for each state. Two are of a kind if one state reaches both for the same reward.
+
+    Each pair has a state, a reward, and the place in `successors` at which its next states start.
+    """
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components
 
-    count = len(labels.states)
-    states = known.keys // (count * len(labels.actions))
-    order = np.lexsort((known.values, states))
-    states, values, successors = states[order], known.values[order], known.keys[order] % count
-    alike = (states[1:] == states[:-1]) & (values[1:] == values[:-1])
-    links = sparse.coo_array(
-        (np.ones(alike.sum()), (successors[:-1][alike], successors[1:][alike])), (count, count)
-    )
-    return connected_components(links, directed=False)[1]
+    # In this graph a pair points to its next states, and to a node for its state and reward.
+    offers = distinct_rows(np.column_stack([states, rewards]))[1]
+    pairs, size = len(starts), count + 2 * len(starts)
+    bounds = np.append(starts, len(successors)) + np.arange(pairs + 1)
+    targets = np.insert(successors, starts, count + pairs + offers)
+    links = np.ones(len(targets)), targets, np.pad(bounds, (count, pairs), mode="edge")
+    return connected_components(sparse.csr_array(links, (size, size)), directed=False)[1][:count]
 
 
 def tabulate(function: Callable[..., Any], noun: str, labels: Labels, rows: Ints, keys: Ints | None) -> Any:
