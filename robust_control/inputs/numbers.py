@@ -9,6 +9,7 @@ import numpy as np
 
 from robust_control.arrays import Array, Bools, Floats
 from robust_control.errors import ModelError, suggest
+from robust_control.inputs.foreign import as_pandas
 
 
 def plain(value: Any) -> Any:
@@ -60,7 +61,9 @@ def locate(faulty: Bools, values: Array | None = None) -> str:
 
 def as_array(values: Any, what: str) -> Array:
     """An array in which numbers beside text stay numbers, and masked entries are NaN."""
-    if isinstance(values, np.ma.MaskedArray):
+    if not isinstance(values, np.ndarray):
+        values = as_pandas(values)
+    elif isinstance(values, np.ma.MaskedArray):
         return np.ma.filled(values.astype(float), np.nan)
     try:
         array = np.asarray(values)
