@@ -78,7 +78,7 @@ def logs():
         log = pd.DataFrame(
             {"state": [*[0] * len(outcomes), 1, 2], "action": 0, "next_state": [*outcomes, 0, 0]}
         )
-        mdp = rc.TabularMDP.from_observations(log, cost=lambda state: state, discount=0.5)
+        mdp = rc.TabularMDP.from_observations(log, cost=lambda state: state, states=range(3), discount=0.5)
         radius = np.ravel(rc.solve(mdp, rc.Burg(confidence=CONFIDENCE)).radius)[0]
         kept.append(rc.Burg().distance(law, np.bincount(outcomes, minlength=3) / len(outcomes)) <= radius)
     print(

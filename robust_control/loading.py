@@ -25,7 +25,7 @@ def load(path: str | os.PathLike[str], model: Model, *, ball: Any = None, policy
     contents = netcdf.read(path)
     description = contents.description
     if isinstance(model, TabularMDP):
-        values = tabular_file.unpack(path, contents, model)
+        model, values = tabular_file.solved_model(path, contents, model), tabular_file.unpack(contents)
         solution = TabularSolution(model, values, ball_file.unpack(contents, ball), description["evaluated"])
         if policy is not None and solution.evaluated and not TablePolicy(policy, model).plays(values.mixes):
             raise signature.other_policy(path)

@@ -22,7 +22,6 @@ from robust_control.runtime.pickling import Portable
 from robust_control.solution import Choice, Solution, TabularSolution
 from robust_control.solution.problem import ProblemSolution
 from robust_control.tabular.mdp import TabularMDP, as_labels
-from robust_control.tabular.rows import in_order
 
 
 def underlying(policy: Any) -> Any:
@@ -116,6 +115,7 @@ class TablePolicy:
         elif isinstance(policy, Solution):
             raise _wrong_kind()
         else:
+            policy = mdp.labels.aligned_by_stage(policy, "The policy", mdp.horizon)
             stages = self._by_stage(policy)
             self._mixes, self.timed = [self._read(rule) for rule in stages or [policy]], bool(stages)
 
@@ -171,8 +171,7 @@ class TablePolicy:
 
     def _read(self, rule: Any) -> Mix:
         mdp, states = self._mdp, self._mdp.labels.states
-        rule = rule.to_pandas() if hasattr(rule, "dims") else rule
-        rule = in_order(mdp.labels.aligned(rule, "The policy"), states, "The policy")
+        rule = mdp.labels.aligned(rule, "The policy")
         if isinstance(rule, Mapping):
             if absent := [state for state in states if state not in rule]:
                 raise ModelError(

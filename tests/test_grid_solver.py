@@ -295,7 +295,10 @@ def test_conditional_bins_have_equal_counts():
         horizon=1,
     )
     solution = rc.solve(problem, data=rc.Conditional(last**2, on={"x": last}, bins=4))
-    assert solution.value([0.1, 0.4, 0.6, 0.9]) == pytest.approx((last**2).reshape(4, 25).mean(axis=1))
+    means = (last**2).reshape(4, 25).mean(axis=1)
+    assert solution.value([0.125, 0.375, 0.625, 0.875]) == pytest.approx(means, abs=0.012)
+    assert solution.value([0, 1]) == pytest.approx(means[[0, -1]])
+    assert np.abs(np.diff(solution.value(np.linspace(0, 1, 1001)))).max() < 0.002  # no jump
 
 
 def test_forbid_rules_out_what_could_leave_whatever_the_ball():

@@ -264,6 +264,10 @@ def test_policies_and_radii_are_matched_by_label():
         assert np.array_equal(
             mdp.labels.aligned_by_stage(actions, "The policy", 2), np.take(ACTIONS, odds.argmax(axis=2))
         )
+    plain = rc.evaluate(mdp, odds, rc.KL(odds[0])).objective
+    radii = labelled(odds[0])[::-1].T
+    for radius in (radii, radii.to_pandas()):
+        assert rc.evaluate(mdp, staged[:, ::-1].T, rc.KL(radius)).objective == pytest.approx(plain)
 
 
 def test_weights_are_matched_by_label():

@@ -1,3 +1,6 @@
+import tracemalloc
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -43,6 +46,21 @@ def test_replay(paths):
     assert run["stock"].values.tolist() == [25, 20, 0]
     assert run["cost"].values.tolist() == [22.5, 190, 60]
     assert (run["total"], run["final_stock"]) == (22.5 + 95 + 15, 25)
+
+
+def test_memory_does_not_grow_with_the_groups():
+    wind = np.random.default_rng(0).random(5001)
+    data = rc.Conditional(wind[1:], on={"last_wind": wind[:-1]}, bins=1000)
+    run = partial(
+        rc.simulate, rc.problems.wind_energy(last_wind=True, horizon=1), lambda: 0, data=data, rng=0
+    )
+    run()
+    tracemalloc.start()
+    try:
+        assert_mean(run(runs=50_000)["wind"].values, wind[1:].mean())
+        assert tracemalloc.get_traced_memory()[1] < 3e7
+    finally:
+        tracemalloc.stop()
 
 
 def test_several_runs_and_a_later_start():

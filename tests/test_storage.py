@@ -1,3 +1,4 @@
+import json
 import pickle
 from pathlib import Path
 
@@ -5,9 +6,10 @@ import h5py
 import numpy as np
 import pytest
 import xarray
-from scipy import stats
+from scipy import special, stats
 
 import robust_control as rc
+from tests import version_1
 from tests.conftest import COARSE, DEMAND, draw_counts, random_arrays, shop
 from tests.test_grid_solver import Contamination
 
@@ -91,6 +93,59 @@ def test_version_1_files_open():
     table = rc.load(FIXTURES / "tabular-v1.nc", rc.problems.machine_repair())
     assert table.objective == pytest.approx(-16.411613)
     assert rc.evaluate(table.model, table, table.ball).objective == pytest.approx(-16.411613)
+
+
+@pytest.mark.parametrize("name", version_1.cases())
+def test_version_1_files_give_what_they_gave(name, tmp_path):
+    model, _, _, _, *policy = version_1.cases()[name]
+    expected = json.loads((version_1.FOLDER / "answers.json").read_text())[name]
+    given = {"policy": policy[0]} if policy else {}
+    solution = rc.load(version_1.FOLDER / f"{name}.nc", model, **given)
+    assert version_1.answers(solution) == pytest.approx(expected, rel=1e-9, abs=1e-12)
+    solution.save(tmp_path / "again.nc")
+    assert version_1.answers(rc.load(tmp_path / "again.nc", solution.model, **given)) == pytest.approx(
+        expected
+    )
+
+
+@pytest.mark.parametrize("traced", [True, False])
+def test_a_change_in_one_stage_at_few_points_is_refused(traced, tmp_path):
+    fee = np.ones(52)
+
+    def cost(stock, order, demand, t):
+        one = 1 if traced else 2 * special.expit(0 * order)
+        return one * order + 8 * np.maximum(demand - stock - order, 0) + fee[t] * (stock == 0) * (demand > 35)
+
+    problem, path = shop(cost=cost, horizon=52), tmp_path / "solution.nc"
+    rc.solve(problem, data=DEMAND, grid=COARSE).save(path)
+    rc.load(path, problem)
+    for t in (0, 17, 30, 51):
+        fee[t] = 1.5
+        with pytest.raises(rc.ModelError, match="different model"):
+            rc.load(path, problem)
+        fee[t] = 1
+
+
+def test_a_model_may_be_written_another_way(tmp_path):
+    (solution := solve("grid")).save(tmp_path / "solution.nc")
+    same = shop(
+        cost=lambda stock, order, demand: 8 * np.maximum(demand - (stock + order), 0) + stock / 2 + 2 * order
+    )
+    assert rc.load(tmp_path / "solution.nc", same).objective == solution.objective
+
+
+def test_another_policy_is_refused(tmp_path):
+    path, other = tmp_path / "value.nc", lambda stock: max(40 - stock, 0)
+    rc.evaluate(shop(), version_1.order_up_to, data=DEMAND, grid=COARSE).save(path)
+    for file, model in (
+        (path, shop()),
+        (version_1.FOLDER / "evaluated.nc", version_1.cases()["evaluated"][0]),
+    ):
+        with pytest.raises(rc.ModelError, match="different policy"):
+            rc.load(file, model, policy=other)
+    rc.evaluate(COUNTED, [0] * 6).save(path)
+    with pytest.raises(rc.ModelError, match="different policy"):
+        rc.load(path, COUNTED, policy=[1] * 6)
 
 
 @pytest.mark.parametrize(

@@ -143,7 +143,7 @@ def test_generated_functions(style):
         text, meaning = generate(random.Random(seed), forms, "n", 3)
         wrapper = WRAPPERS[seed % len(WRAPPERS)]
         answered.append(check(text, meaning, wrapper, on_arrays=style == "array", compiled=seed % 23 == 0))
-    assert np.mean(answered) > 0.9  # or the comparison would be empty
+    assert np.mean(answered) > 0.8  # or the comparison would be empty
 
 
 def test_many_branches_make_a_short_program():

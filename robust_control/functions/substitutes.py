@@ -125,7 +125,7 @@ class Substitution(Snapshot):
         if isinstance(value, float) or (type(value) is np.ndarray and value.dtype.kind in "biuf"):
             return wrap(value)
         if type(value).__name__ == "Series" and hasattr(value, "iloc"):
-            return _indexable(type(value))(value)
+            return _indexable(value.__class__)(value)
         twin = super().copy(value)
         if type(twin) is list and _is_numeric_list(twin):
             twin = Listed(twin)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from robust_control.arrays import Floats, product
+from robust_control.data.laws import Laws
 from robust_control.functions.model import FrozenModel
-from robust_control.grid.nodes import FEWER_NODES, axes_of, node_count, nodes_of
+from robust_control.grid.nodes import FEWER_NODES, axes_of, including, node_count, nodes_of
 from robust_control.grid.rules import ActionRules
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import Finite, Space, Spaces
@@ -54,6 +55,13 @@ def discretise(model: FrozenModel, chosen: Mapping[str, Any], actions: Spaces) -
         {k: s.codes if isinstance(s, Finite) else nodes_of(s, chosen.get(k)) for k, s in spans.items()},
         dict(zip(problem.disturbances, disturbances, strict=True)),
     )
+
+
+def with_knots(problem: Problem, chosen: Mapping[str, Any], laws: Laws) -> dict[str, Any]:
+    """A conditional law bends at its knots, so they are nodes whatever the others are."""
+    knots = {split.name: split.knots for split in laws.splits if split.knots is not None}
+    spaces = problem.states
+    return {**chosen} | {k: including(nodes_of(spaces[k], chosen[k]), own) for k, own in knots.items()}
 
 
 def _span(rules: ActionRules, problem: Problem, name: str, axes: list[Floats]) -> Space:

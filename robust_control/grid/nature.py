@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robust_control.arrays import Columns, Floats, Ints, distinct_rows, product
-from robust_control.data.laws import Laws
+from robust_control.arrays import Columns, Floats, Ints, distinct_rows, offsets, product, ranges
+from robust_control.data.laws import Law, Laws
+from robust_control.data.merging import Weighted
 from robust_control.grid.support import Support
 from robust_control.models.problem import Problem
 from robust_control.sets.ambiguity import Ambiguity
@@ -26,6 +27,14 @@ class Facing(NamedTuple):
     radii: Floats
 
 
+class _Cells(NamedTuple):
+    """The groups of states that face the same laws at one stage, in whatever shares."""
+
+    first_laws: Ints  # of each, increasing
+    support: Support
+    parts: Floats  # a row for each of a cell's laws: its weights on the support
+
+
 class Nature:
     def __init__(
         self, problem: Problem, laws: Laws, ambiguity: Ambiguity, nodes: Mapping[str, Floats]
@@ -33,7 +42,8 @@ class Nature:
         self.laws, self.ambiguity, self._spaces = laws, ambiguity, problem.disturbances
         self._axes = list(nodes.values())
         self._recurring = problem.horizon is None  # stages come round again, so their supports are kept
-        self._supports: dict[int, Support] = {}
+        self._cells: dict[int, _Cells] = {}
+        self._radii, self._dimension = np.array(ambiguity.radii, dtype=np.float64), len(problem.states)
 
     def probes(self) -> Floats:
         """The disturbances `(dξ, n)` that test for leaving the state space. They ignore the ball."""
@@ -42,19 +52,48 @@ class Nature:
         return np.ascontiguousarray(distinct_rows(np.concatenate([product(self._axes), samples]))[0].T)
 
     def facing(self, states: Floats, t: int) -> Facing:
-        key, used = t if self.laws.timed else 0, self.laws.in_force(t)
-        if (support := self._supports.get(key)) is None:
-            laws, radii = [self.laws.laws[k] for k in used], [self.ambiguity.radii[k] for k in used]
-            support = Support(laws, radii, self.ambiguity.ball, self._spaces, self._axes)
-            self._supports = (self._supports if self._recurring else {}) | {key: support}
-        groups = used.searchsorted(self.laws.groups(states, t))
-        start = support.start[groups]
-        return Facing(
-            support,
-            start,
-            support.size[groups],
-            support.weights,
-            support.targets,
-            start,
-            support.radii[groups],
+        key = t if self.laws.timed else 0
+        if (cells := self._cells.get(key)) is None:
+            cells = self._gather(t)
+            self._cells = (self._cells if self._recurring else {}) | {key: cells}
+        (indices, shares), support = self.laws.mixture(states, t), cells.support
+        groups = cells.first_laws.searchsorted(indices[:, 0])
+        start, size = support.start[groups], support.size[groups]
+        if shares.shape[1] == 1:
+            return Facing(
+                support, start, size, support.weights, support.targets, start, self._radii[indices[:, 0]]
+            )
+        mixtures, places = distinct_rows(np.column_stack([groups, shares]))
+        sizes = support.size[own := mixtures[:, 0].astype(np.int64)]
+        entries = ranges(support.start[own], sizes)
+        weights = (np.repeat(mixtures[:, 1:], sizes, axis=0).T * cells.parts[:, entries]).sum(axis=0)
+        radii = np.multiply(self._radii[indices], shares, where=shares > 0, out=np.zeros(shares.shape)).sum(
+            axis=1
         )
+        return Facing(support, start, size, weights, entries.astype(np.uint32), offsets(sizes)[places], radii)
+
+    def _gather(self, t: int) -> _Cells:
+        corners = [np.zeros(1)] * self._dimension
+        for split in self.laws.splits:
+            if split.axis is not None:
+                corners[split.axis] = np.append(split.edges, np.inf) if split.knots is None else split.knots
+        indices = np.unique(self.laws.mixture(product(corners), t)[0], axis=0)
+        pooled = [_pool([self.laws.laws[k] for k in own]) for own in indices]
+        laws = [Weighted(points, parts.mean(axis=0)) for points, parts in pooled]
+        support = Support(laws, self._radii[indices], self.ambiguity.ball, self._spaces, self._axes)
+        parts = [
+            [np.bincount(places, weights, size) for weights in own]
+            for (_, own), places, size in zip(pooled, support.places, support.size, strict=True)
+        ]
+        return _Cells(indices[:, 0], support, np.concatenate(parts, axis=1))
+
+
+def _pool(laws: list[Law]) -> tuple[Floats, Floats]:
+    """The points of some laws, and a row of weights on them for each."""
+    if len(laws) == 1:
+        return laws[0].points, laws[0].weights[None]
+    points, places = distinct_rows(np.concatenate([law.points for law in laws]))
+    own = np.split(places, np.cumsum([len(law.weights) for law in laws])[:-1])
+    return points, np.array(
+        [np.bincount(at, law.weights, len(points)) for at, law in zip(own, laws, strict=True)]
+    )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from robust_control.arrays import Floats
+from robust_control.arrays import EPSILON, Floats
 from robust_control.errors import ModelError, suggest
 from robust_control.inputs.numbers import finite_floats, whole_number
 from robust_control.models.problem import Problem
@@ -79,6 +79,16 @@ def nodes_of(space: Space, choice: Any) -> Floats:
     if not space.continuous:
         return space.members()
     return np.unique(np.linspace(*space.ends, choice)) if isinstance(choice, int) else choice
+
+
+def including(nodes: Floats, wanted: Floats) -> Floats:
+    """With the `wanted` values among them, each in place of an inner node that differs only by rounding."""
+    if not len(wanted := np.unique(wanted[(wanted > nodes[0]) & (wanted < nodes[-1])])):
+        return nodes
+    nearest = wanted[((wanted[1:] + wanted[:-1]) / 2).searchsorted(nodes)]
+    apart = np.abs(nodes - nearest) > 16 * EPSILON * np.abs(nodes).max()
+    apart[[0, -1]] = True
+    return np.union1d(nodes[apart], wanted)
 
 
 def axes_of(spaces: Spaces, grid: Mapping[str, Any], bytes_each: float, noun: str) -> list[Floats]:

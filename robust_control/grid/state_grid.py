@@ -19,7 +19,7 @@ class StateGrid:
     """The last variable changes fastest. A cell has the number of its lowest corner."""
 
     def __init__(self, spaces: Spaces, axes: list[Floats]) -> None:
-        self.spaces, self.axes = spaces, axes
+        self.spaces, self.axes = dict(spaces), axes
         self.shape = tuple(map(len, axes))
         self.count = math.prod(self.shape)
         table, blended, first, buckets = [], [], 0, np.empty(0, np.uint32)
@@ -38,7 +38,7 @@ class StateGrid:
                 table.append((0, 1, last, stride, rule + kernel.UNEVEN, first, *ends))
                 buckets = np.append(buckets, nodes[1:-1].searchsorted(steps, "right").astype(np.uint32))
             first += len(nodes)
-        self._layout: tuple[Floats, Floats, Any] = (
+        self._layout = (
             np.array(table, dtype=np.float64),
             np.concatenate(axes),
             buckets,
@@ -85,19 +85,8 @@ class StateGrid:
         averaging: tuple[Ints, Floats, Ints, Floats] = _NO_AVERAGING,
     ) -> None:
         """z ← side · (sign · z + future(states)). This overwrites `states`, which is `(d, n)`."""
-        corner = np.empty(kernel.TILE, np.uint32)
-        kernel.continue_from(
-            z,
-            sign,
-            side,
-            states,
-            future.values,
-            future.bends,
-            *self._layout,
-            self._blended,
-            corner,
-            *averaging,
-        )
+        layout: Any = *self._layout, self._blended, np.empty(kernel.TILE, np.uint32), *averaging
+        kernel.continue_from(z, sign, side, states, future.values, future.bends, *layout)
 
     def interpolate(self, values: Future, states: Floats) -> Floats:
         """`values` at states `(n, d)`."""

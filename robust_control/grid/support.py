@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robust_control.arrays import EPSILON, Floats, Ints, distinct_rows, offsets, product
-from robust_control.data.laws import Law
+from robust_control.data.merging import Weighted
 from robust_control.models.spaces import Spaces
 from robust_control.sets.base import Ball
 from robust_control.sets.batch import Layouts
@@ -27,28 +27,31 @@ class Support:
     """The points of several laws, end to end."""
 
     def __init__(
-        self, laws: Sequence[Law], radii: Sequence[float], ball: Ball, spaces: Spaces, axes: list[Floats]
-    ):
-        parts = [_points(law, radius, ball, spaces, axes) for law, radius in zip(laws, radii, strict=True)]
-        self.points, self.weights, owners = (np.concatenate(column) for column in zip(*parts, strict=True))
+        self, laws: Sequence[Weighted], radii: Floats, ball: Ball, spaces: Spaces, axes: list[Floats]
+    ) -> None:
+        """`radii` has a row for each law: those at which it will be used."""
+        parts = [_points(law, own.min(), ball, spaces, axes) for law, own in zip(laws, radii, strict=True)]
+        self.points, self.weights, owners, _ = map(np.concatenate, zip(*parts, strict=True))
+        self.places = [part.places for part in parts]  # of each law's own points, among those that it gets
         self.columns = np.ascontiguousarray(self.points.T)
         self.size = np.array([len(part.weights) for part in parts])
         bounds = offsets(self.size)
-        self.start, self.radii = bounds[:-1], np.array(radii, dtype=np.float64)
+        self.start = bounds[:-1]
         self.targets = np.arange(len(self.weights), dtype=np.uint32)
         layouts = Layouts(self.points, bounds, self.weights > 0, owners)
-        self.geometry = ball.prepare(layouts, max(radii), tuple(spaces))
+        self.geometry = ball.prepare(layouts, float(radii.max()), tuple(spaces))
 
 
 class _Points(NamedTuple):
     points: Floats
     weights: Floats
     owners: Ints
+    places: Ints
 
 
-def _points(law: Law, radius: float, ball: Ball, spaces: Spaces, axes: list[Floats]) -> _Points:
+def _points(law: Weighted, radius: float, ball: Ball, spaces: Spaces, axes: list[Floats]) -> _Points:
     if ball.reach == "observed":
-        return _Points(law.points, law.weights, np.full(len(law.weights), -1))
+        return _Points(law.points, law.weights, np.full(len(law.weights), -1), np.arange(len(law.weights)))
     common = product(axes)
     laddered = 0 < radius < np.inf and any(space.continuous for space in spaces.values())
     laddered = laddered and (ball.order > 1 or _is_lopsided(ball, spaces, axes))
@@ -65,7 +68,7 @@ def _points(law: Law, radius: float, ball: Ball, spaces: Spaces, axes: list[Floa
         added = np.clip(points[sources, None] + moves, *ends).reshape(-1, len(axes))
         points, weights = np.concatenate([points, added]), np.append(weights, np.zeros(len(added)))
         owners = np.append(owners, np.repeat(sources, len(moves)))
-    return _Points(points, weights, owners)
+    return _Points(points, weights, owners, places[: len(law.points)])
 
 
 def _is_lopsided(ball: Ball, spaces: Spaces, axes: list[Floats]) -> bool:
@@ -92,7 +95,7 @@ def _unify(points: Floats, samples: int) -> Floats:
     return points
 
 
-def _rungs(table: Floats, law: Law, order: float, radius_in_spacings: float) -> Floats:
+def _rungs(table: Floats, law: Weighted, order: float, radius_in_spacings: float) -> Floats:
     """The rungs that a sample can afford and that the nodes do not already offer."""
     if order in (1, np.inf):
         return table[:0]
@@ -100,7 +103,7 @@ def _rungs(table: Floats, law: Law, order: float, radius_in_spacings: float) -> 
     return table[affordable & (table * radius_in_spacings < _NODES_SUFFICE)]
 
 
-def _line_ladder(law: Law, step: float, order: float, nodes: Floats) -> Floats:
+def _line_ladder(law: Weighted, step: float, order: float, nodes: Floats) -> Floats:
     samples, spacing = law.points, float(np.diff(nodes).max(initial=0.0))
     ladder = [(samples + [-step, step]).ravel()]  # noqa: RUF005
     if spacing > 0 and len(rungs := _rungs(_LINE_RUNGS, law, order, step / spacing)):
@@ -111,7 +114,7 @@ def _line_ladder(law: Law, step: float, order: float, nodes: Floats) -> Floats:
     return np.clip(np.concatenate(ladder), nodes[0], nodes[-1])
 
 
-def _space_ladder(law: Law, radius: float, ball: Ball, spaces: Spaces, axes: list[Floats]) -> Floats:
+def _space_ladder(law: Weighted, radius: float, ball: Ball, spaces: Spaces, axes: list[Floats]) -> Floats:
     free = np.flatnonzero([space.continuous for space in spaces.values()])
     if len(free) == 2:
         angles = np.arange(_PLANE_DIRECTIONS) * (2 * np.pi / _PLANE_DIRECTIONS)

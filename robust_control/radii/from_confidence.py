@@ -76,7 +76,7 @@ def for_rows(
     ball: Ball, confidence: float, mdp: TabularMDP, optimistic: bool
 ) -> tuple[list[Floats], Guarantee]:
     """One radius for each row of each layer. Rows with nothing to estimate, or nothing to go on, get 0."""
-    mdp.require_exact_rewards("confidence=")
+    mdp.require_known_model("confidence=")
     mdp.require_declared_support("confidence=")
     if optimistic and mdp.untried_pair:
         raise ModelError(

@@ -103,11 +103,11 @@ def tabular_radii(given: Any, mdp: TabularMDP, optimistic: bool) -> Radii:
         radii = [_by_size(ball.radius, layer, norm) for layer in mdp.layers]
     else:
         _require_radius(ball)
-        if ball.radius.shape not in (mdp.shape, (mdp.horizon, *mdp.shape)):
-            raise ModelError(
-                f"The radius has shape {ball.radius.shape}. Give a number or (S, A) = {mdp.shape}."
-            )
-        radii = list(ball.radius.reshape(-1, mdp.shape[0] * mdp.shape[1]))
+        given_radii = ball.radius if ball.labelled_radius is None else ball.labelled_radius
+        array = np.asarray(mdp.labels.aligned_by_stage(given_radii, "The radius", mdp.horizon), np.float64)
+        if array.shape not in (mdp.shape, (mdp.horizon, *mdp.shape)):
+            raise ModelError(f"The radius has shape {array.shape}. Give a number or (S, A) = {mdp.shape}.")
+        radii = list(array.reshape(-1, mdp.shape[0] * mdp.shape[1]))
     table = np.reshape(radii, (-1, *mdp.shape))
     everywhere, available = np.broadcast_arrays(table, np.array([layer.available for layer in mdp.layers]))
     used = everywhere[available]

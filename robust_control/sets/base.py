@@ -9,6 +9,7 @@ import numpy as np
 
 from robust_control.arrays import Floats
 from robust_control.errors import ModelError, suggest
+from robust_control.inputs.labelled import read_labelled
 from robust_control.inputs.numbers import (
     as_floats,
     finite_floats,
@@ -63,6 +64,7 @@ class Ball:
     largest_radius: ClassVar[float] = np.inf  # every law lies within this of every other
 
     radius: Any = None
+    labelled_radius: Any = None  # the radius as given, if it came with labels
     confidence: float | None = None
     bound: str = "tight"
     order: float = 1.0  # the worst case is concave in radius**order; above 1, short moves matter
@@ -77,6 +79,7 @@ class Ball:
         if bound not in BOUNDS:
             raise ModelError(f"bound={bound!r} is not known. {suggest(bound, BOUNDS)}")
         self.radius, self.confidence, self.bound = read_radius(radius), confidence, bound
+        self.labelled_radius = _if_labelled(radius)
 
     def __init_subclass__(cls) -> None:
         if cls.reach not in REACHES:
@@ -101,6 +104,7 @@ class Ball:
         """A copy with this radius, and no `confidence`."""
         changed = copy.copy(self)
         changed.radius, changed.confidence = read_radius(radius), None
+        changed.labelled_radius = _if_labelled(radius)
         return changed
 
     def worst_case(self, costs: Any, weights: Any, points: Any = None) -> WorstCase:
@@ -252,12 +256,15 @@ def _rows(batch: Batch, points: Floats, like_z: Floats) -> Any:
         yield batch.z[start:][:size], weights, place, like_z[start:][:size]
 
 
+def _if_labelled(radius: Any) -> Any:
+    return None if read_labelled(radius, "state") is None else copy.deepcopy(radius)
+
+
 def read_radius(radius: Any) -> Any:
     if radius is None or callable(radius):
         return radius
-    if hasattr(radius, "columns"):
-        raise ModelError("A radius has no labels. Pass radius.loc[mdp.states, mdp.actions].to_numpy().")
-    array = as_floats(radius, "The radius")
+    table = read_labelled(radius, "state")
+    array = as_floats(radius if table is None else table.values, "The radius")
     if (bad := ~(array >= 0)).any():
         raise ModelError(f"The radius must be a number from 0, not {locate(bad, array)}.")
     return plain(array.copy())

@@ -1,6 +1,6 @@
 """Stepping a `Problem`, with no grid."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ from robust_control.models.problem import Problem
 from robust_control.models.spaces import decode_columns
 from robust_control.policies import read_grid_policy
 from robust_control.simulation.world import PAYMENT, Record, as_runs
+
+Luck = Callable[[Floats], Floats]  # the runs' disturbances, given their states
 
 
 class GridWorld:
@@ -64,22 +66,18 @@ class GridWorld:
         ]
         return np.stack(draws, axis=1)
 
-    def draw(self, t: int, runs: int, rng: np.random.Generator, replayed: Floats | None) -> Floats:
-        """A disturbance for each run under each law that may apply: `(laws, runs, dξ)`."""
-        if self._laws is None:
-            assert replayed is not None
-            return np.broadcast_to(replayed, (1, runs, replayed.shape[1]))
-        return np.stack([self._laws.laws[k].draw(rng, runs) for k in self._laws.in_force(t)])
+    def draw(self, t: int, runs: int, rng: np.random.Generator, replayed: Floats | None) -> Luck:
+        if self._laws is not None:
+            return self._laws.luck(t, runs, rng)
+        assert replayed is not None
+        return lambda states: np.broadcast_to(replayed, (runs, replayed.shape[1]))
 
     def step(
-        self, rule: Any, states: Floats, luck: Floats, t: int, clock: int, work: int
+        self, rule: Any, states: Floats, luck: Luck, t: int, clock: int, work: int
     ) -> tuple[Floats, Record]:
-        problem, laws = self.problem, self._laws
+        problem = self.problem
         actions = self._rules.accept(states, rule.actions(states, clock), t).actions
-        points = luck[
-            0 if laws is None else laws.in_force(t).searchsorted(laws.groups(states, t)),
-            np.arange(len(states)),
-        ]
+        points = luck(states)
         calls = Calls.of_points(states, actions, points)
         dynamics = self._model.dynamics.at(t, lambda: calls, work)
         following = dynamics.evaluate(calls)

@@ -75,8 +75,12 @@ class ProblemSolution(Solution):
 
     def nominal_case(self, /, *state: Any, t: int = 0, **named: Any) -> Empirical:
         states = self._read_states(state, named).reshape(1, -1)
-        law = self.laws.laws[self.laws.groups(states, self.criterion.stage_of(t))[0]]
-        return self._as_law(law.points, law.weights)
+        indices, shares = self.laws.mixture(states, self.criterion.stage_of(t))
+        faced = [
+            (self.laws.laws[k], share) for k, share in zip(indices[0], shares[0], strict=True) if share > 0
+        ]
+        points = np.concatenate([law.points for law, _ in faced])
+        return self._as_law(points, np.concatenate([share * law.weights for law, share in faced]))
 
     def _as_law(self, points: Floats, masses: Floats) -> Empirical:
         distinct, places = distinct_rows(points)

@@ -4,7 +4,7 @@ from typing import Any
 
 from robust_control.data.laws import read_laws
 from robust_control.functions.model import FrozenModel
-from robust_control.grid.discretisation import discretise
+from robust_control.grid.discretisation import discretise, with_knots
 from robust_control.grid.iteration import Earlier, solve_nodes
 from robust_control.grid.look_ahead import GridLookAhead
 from robust_control.grid.nodes import read_grid
@@ -24,7 +24,9 @@ def solve_grid(problem: Problem, request: Request) -> GridSolution:
     radii = grid_radii(request.ball, problem, laws, request.optimistic)
     policy = None if request.policy is None else read_grid_policy(request.policy, problem, request.threads)
     grid = _inherited(request.policy, problem) if request.grid is None else request.grid
-    plan = discretise(model, read_grid(problem, grid), {} if policy else problem.actions)
+    plan = discretise(
+        model, with_knots(problem, read_grid(problem, grid), laws), {} if policy else problem.actions
+    )
     look = GridLookAhead(model, laws, radii.ambiguity, plan, policy)
     with workers, Progress(request.progress, problem.horizon) as bar:
         solved = solve_nodes(look, workers, bar, _earlier(request.start, problem), request.tol, request.prune)

@@ -102,7 +102,7 @@ def confidence_interval(
 
 
 def _require_every_row(mdp: TabularMDP) -> None:
-    mdp.require_exact_rewards("A confidence interval")
+    mdp.require_known_model("A confidence interval")
     for layer in mdp.layers:
         if (blind := layer.unobserved & (layer.support_sizes > 1)).any():
             raise ModelError(

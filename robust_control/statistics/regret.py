@@ -111,6 +111,8 @@ def samples_needed(
         confidence: The probability with which that holds.
     """
     span, discount = _reward_span(mdp, "samples_needed"), mdp.discount
+    mdp.require_declared_states("samples_needed")
+    mdp.require_declared_support("samples_needed")
     risk, error = 1 - share(confidence, "confidence"), value_error if regret is None else regret
     if (regret is None) == (value_error is None) or error is None or not (is_number(error) and error > 0):
         raise ModelError("Give exactly one of regret= and value_error=, as a positive number.")

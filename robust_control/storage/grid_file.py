@@ -50,7 +50,9 @@ def unpack(
     nodes = {name: arrays[f"nodes{k}"] for k, name in enumerate(description["nodes"])}
     try:
         plan = discretise(model, nodes, {} if policy else problem.actions)
-        look = GridLookAhead(model, unpack_laws(description["laws"], arrays), ambiguity, plan, policy)
+        look = GridLookAhead(
+            model, unpack_laws(description["laws"], arrays, problem.disturbances), ambiguity, plan, policy
+        )
         behaviour = signature.grid_behaviour(look, arrays["probes"])
     except ModelError as error:
         raise signature.other_model(path, str(error).rstrip(".")) from error

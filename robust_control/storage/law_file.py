@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from robust_control.arrays import Array, offsets
-from robust_control.data.laws import Law, Laws, Split
-
-_LAW_PARTS = ("points", "weights", "samples", "displacement")
+from robust_control.data.laws import LAW_ARRAYS, Law, Laws
+from robust_control.data.splits import Split
+from robust_control.models.spaces import Spaces
 
 
 def pack_laws(laws: Laws, arrays: dict[str, Array]) -> dict[str, Any]:
-    lengths = {}
-    for part in _LAW_PARTS:
-        pieces = [getattr(law, part) for law in laws.laws]
+    lengths, held = {}, [law.arrays() for law in laws.laws]
+    for part in LAW_ARRAYS:
+        pieces = [each.get(part) for each in held]
         lengths[part] = [None if piece is None else len(piece) for piece in pieces]
         if present := [piece for piece in pieces if piece is not None]:
             arrays[f"law_{part}"] = np.concatenate(present)
@@ -23,20 +23,16 @@ def pack_laws(laws: Laws, arrays: dict[str, Array]) -> dict[str, Any]:
     return {"lengths": lengths, "splits": [asdict(split) for split in laws.splits]}
 
 
-def unpack_laws(description: dict[str, Any], arrays: dict[str, Array]) -> Laws:
-    parts = []
-    for part in _LAW_PARTS:
-        lengths = description["lengths"][part]
+def unpack_laws(description: dict[str, Any], arrays: dict[str, Array], spaces: Spaces) -> Laws:
+    held: list[dict[str, Array]] = [{} for _ in description["lengths"]["points"]]
+    for part, lengths in description["lengths"].items():
         starts = offsets(np.array([length or 0 for length in lengths]))
-        parts.append(
-            [
-                length and arrays[f"law_{part}"][start:][:length]
-                for start, length in zip(starts, lengths, strict=False)
-            ]
-        )
+        for each, start, length in zip(held, starts, lengths, strict=False):
+            if length:
+                each[part] = arrays[f"law_{part}"][start:][:length]
     splits = tuple(
-        Split(**split | {"edges": np.array(split["edges"], dtype=np.float64)})
+        Split(**split | {k: np.array(v, dtype=np.float64) for k, v in split.items() if isinstance(v, list)})
         for split in description["splits"]
     )
     series = (arrays["series_samples"], arrays["series_groups"]) if "series_samples" in arrays else None
-    return Laws(tuple(map(Law, *parts)), splits, series)
+    return Laws(tuple(Law.from_arrays(each, spaces) for each in held), splits, series)

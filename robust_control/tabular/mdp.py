@@ -264,7 +264,7 @@ class TabularMDP:
                 "allowed transitions."
             )
 
-    def require_exact_rewards(self, what: str) -> None:
+    def require_known_model(self, what: str) -> None:
         """A statement about the transitions' error needs the rest of the model to be known."""
         if self.noisy_rewards:
             raise ModelError(

@@ -1,6 +1,5 @@
 """One stage of a tabular model, as checked sparse rows. Row `s * A + a` belongs to state s and action a."""
 
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,14 +10,9 @@ from robust_control.arrays import Array, Bools, Columns, Floats, Ints, offsets
 from robust_control.errors import ModelError
 from robust_control.inputs.numbers import as_floats
 from robust_control.runtime.memory import require_memory
-from robust_control.tabular.labels import BY_STATE, Labels
+from robust_control.tabular.labels import Labels
 
 _TYPED_DIGITS = 1e-6  # a probability may have been typed with six decimals
-
-
-def in_order(values: Any, labels: Sequence[Hashable], what: str) -> Any:
-    """One labelled entry for each state, as an array in the order of `labels`. Anything else as it is."""
-    return Labels(labels, ()).aligned(values, what, BY_STATE)
 
 
 class Entries(NamedTuple):

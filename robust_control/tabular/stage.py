@@ -45,13 +45,13 @@ class TabularStage(SampledStage):
         if layer.placeholder and (reach != "observed" or blind):
             real = (
                 "give it as a function of the labels"
-                if mdp.logged
+                if mdp.logged or not len(layer.entry_costs)
                 else "pass support='all' if those are real"
             )
             raise ModelError(
-                f"The reward or cost depends on the next state, and {ambiguity.ball} can reach transitions "
-                f"of probability 0, as at {layer.placeholder}, where it may be a placeholder. Pass "
-                f"support='nominal' to stay off them, or {real}."
+                f"The reward or cost may depend on the next state, and {ambiguity.ball} can reach "
+                f"transitions of probability 0, as at {layer.placeholder}, where it may be a placeholder. "
+                f"Pass support='nominal' to stay off them, or {real}."
             )
         self._extra = int(layer.open_support and (reach != "observed" or blind))
         self.widths = layer.widths + self._extra
