@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class ModelError(ValueError):
@@ -9,7 +10,15 @@ class ModelError(ValueError):
 
 
 class ConvergenceError(RuntimeError):
-    """A solve could not reach its tolerance."""
+    """A solve could not reach its tolerance or its accuracy.
+
+    Attributes:
+        solution: The best result, if the solve fell short only of its accuracy. Otherwise None.
+    """
+
+    def __init__(self, message: str, solution: Any = None) -> None:
+        super().__init__(message)
+        self.solution = solution
 
 
 def suggest(name: object, known: Iterable[object]) -> str:

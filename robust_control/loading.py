@@ -5,6 +5,7 @@ from typing import Any
 
 from robust_control.errors import ModelError
 from robust_control.functions.model import FrozenModel
+from robust_control.grid.iteration import SolvedNodes
 from robust_control.policies import TablePolicy, read_grid_policy
 from robust_control.solution import GridSolution, Solution, TabularSolution
 from robust_control.solving import Model, check_model
@@ -39,4 +40,7 @@ def load(path: str | os.PathLike[str], model: Model, *, ball: Any = None, policy
         )
     rule = read_grid_policy(policy, frozen.problem) if description["evaluated"] else None
     look_ahead, grid_values = grid_file.unpack(path, contents, frozen, radii.ambiguity, rule)
-    return GridSolution(look_ahead, grid_values, radii, description["error_bound"], description["sweeps"])
+    solved = SolvedNodes(grid_values, description["error_bound"], description["sweeps"])
+    return GridSolution(
+        look_ahead, solved, radii, description.get("refined", False), description.get("approximation_error")
+    )

@@ -10,6 +10,7 @@ from robust_control.arrays import Floats
 from robust_control.bellman.stage import Mix
 from robust_control.errors import ModelError
 from robust_control.functions.calls import Calls
+from robust_control.functions.evaluator import Evaluators
 from robust_control.functions.model import prepare
 from robust_control.functions.snapshot import Snapshot
 from robust_control.grid.look_ahead import GridPolicy
@@ -64,6 +65,7 @@ class _SolvedPolicy:
             )
         self.solution, self.problem, self._threads = solution, problem, threads
         self.timed = solution.criterion.timed
+        self.functions: Sequence[Evaluators] = ()
 
     def actions(self, states: Floats, t: int) -> Floats:
         own = self.solution.model
@@ -80,11 +82,13 @@ class _SolvedPolicy:
 class _FunctionPolicy:
     def __init__(self, function: Any, problem: Problem) -> None:
         self._function, self._problem = Snapshot().of(function), problem
-        self.evaluators = prepare(problem, "policy", self._function, (problem.states,), problem.actions)
-        self.timed = self.evaluators.timed
+        self.functions: Sequence[Evaluators] = [
+            prepare(problem, "policy", self._function, (problem.states,), problem.actions)
+        ]
+        self.timed = self.functions[0].timed
 
     def actions(self, states: Floats, t: int) -> Floats:
-        return self.evaluators.evaluate(self._problem.criterion.stage_of(t), Calls.of_states(states)).T
+        return self.functions[0].evaluate(self._problem.criterion.stage_of(t), Calls.of_states(states)).T
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _FunctionPolicy, (Portable(self._function), self._problem)

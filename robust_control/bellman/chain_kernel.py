@@ -18,6 +18,16 @@ def multiply(bounds: Ints, columns: Columns, weights: Floats, x: Floats, out: Fl
 
 
 @kernel
+def multiply_left(bounds: Ints, columns: Columns, weights: Floats, law: Floats, out: Floats) -> None:
+    """Where a law on the rows goes in one step."""
+    for k in range(len(out)):
+        out[k] = 0.0
+    for row in range(len(law)):
+        for k in range(index(bounds[row]), index(bounds[row + 1] if law[row] > 0 else bounds[row])):
+            out[columns[k]] += weights[k] * law[row]
+
+
+@kernel
 def add_rows(bounds: Ints, columns: Columns, weights: Floats, dense: Floats) -> None:
     for row in range(len(dense)):
         for k in range(index(bounds[row]), index(bounds[row + 1])):

@@ -10,6 +10,7 @@ from robust_control.arrays import Floats
 from robust_control.errors import ModelError
 from robust_control.functions.calls import Calls
 from robust_control.functions.program import Program, Source, write_program
+from robust_control.functions.tracing import Trace
 from robust_control.functions.user_function import UserFunction
 
 WORTH_COMPILING = 200_000  # calls
@@ -66,6 +67,7 @@ class Evaluators:
     def __init__(self, function: UserFunction) -> None:
         self.function, self.timed = function, function.timed
         self._made: dict[int, Evaluator] = {}
+        self._traces: dict[int, Trace | None] = {}
         self._programs: dict[int, Program] = {}
         self._checked: dict[Source, bool] = {}  # the texts found right, and whether arrays can settle doubts
         self._traceable = True
@@ -89,6 +91,12 @@ class Evaluators:
     def evaluate(self, t: int, calls: Calls, work: float = 0) -> Floats:
         return self.at(t, lambda: calls, max(work, len(calls.rows))).evaluate(calls)
 
+    def trace(self, t: int) -> Trace | None:
+        if (t := t if self.timed else 0) not in self._traces:
+            self._traces[t] = self.function.trace(t) if self._traceable else None
+            self._traceable = self._traces[t] is not None
+        return self._traces[t]
+
     def program(self, t: int) -> Program | None:
         """That of a stage at which the function has been called, if it could be traced."""
         return self._programs.get(t if self.timed else 0)
@@ -107,7 +115,7 @@ class Evaluators:
     def _choose(self, t: int, calls: Calls) -> Evaluator:
         """A trace is exact unless code outside the snapshot tests a type, which a few plain calls show."""
         function, plain, arrays = self.function, partial(self._plainly, t), partial(self._on_arrays, t)
-        trace = function.trace(t) if self._traceable else None
+        trace = self.trace(t)
         program = None if trace is None else write_program(trace)
         if program is None or program.source not in self._checked:
             expected = function.answers(t, probe := calls.probe())

@@ -49,6 +49,12 @@ class Choices:
             distances += np.abs(table[..., k] - actions[:, k : k + 1])
         return np.arange(len(actions)) * self.slots + distances.argmin(axis=1)
 
+    def plus(self, actions: Floats) -> "Choices":
+        """With one more action at each state, in a last slot."""
+        table = np.concatenate([self.actions.reshape(*self.available.shape, -1), actions[:, None]], axis=1)
+        available = np.pad(self.available, ((0, 0), (0, 1)), constant_values=True)
+        return Choices(self.states, table.reshape(-1, actions.shape[1]), available)
+
     def holding(self, actions: Floats, rows: Ints) -> "Choices":
         """With these actions in place of those at `rows`."""
         changed = self.actions.copy()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,11 +17,26 @@ from robust_control.models.spaces import Finite, Space, Spaces
 from robust_control.runtime.memory import require_memory
 
 
+class Polishing(NamedTuple):
+    """These actions are also taken between their nodes, to within a cost of `tolerance` at each state."""
+
+    names: tuple[str, ...]
+    tolerance: float
+
+
 @dataclass(frozen=True, eq=False)
 class Discretisation:
     states: Mapping[str, Floats]  # every variable's nodes, discrete ones too
     actions: Mapping[str, Floats]  # empty if a policy is given
     disturbances: Mapping[str, Floats]
+    points: int | None = None  # of each law at most; None for the laws' own default
+    detail: int = 0  # how often nature's short moves have been doubled in number
+    curved: tuple[str, ...] = ()  # the states along which interpolation allows for curvature
+    polishing: Polishing | None = None
+
+    @property
+    def corrected(self) -> bool:
+        return bool(self.curved) or self.polishing is not None
 
     def intervals(self, problem: Problem) -> dict[str, Floats]:
         """The nodes of every Interval."""
@@ -38,23 +53,37 @@ def discretise(model: FrozenModel, chosen: Mapping[str, Any], actions: Spaces) -
     problem, rules = model.problem, ActionRules(model)
     known = [node_count(s, chosen.get(k)) for k, s in actions.items() if s.continuous or not s.varies]
     slots = np.prod(known, dtype=float)
-    state_bytes = (
-        8 * len(problem.states) + 32 * 4 + problem.criterion.stages * (24 + 8 * len(problem.actions))
-    )
     noun = f"states, each with {slots:,.0f} actions" if actions else "states"
-    states = axes_of(problem.states, chosen, state_bytes + slots * _row_bytes(problem, 1), noun)
+    states = axes_of(problem.states, chosen, _state_bytes(problem) + slots * _row_bytes(problem, 1), noun)
     disturbances = axes_of(problem.disturbances, chosen, 1024, "disturbance nodes")
 
     spans = {name: _span(rules, problem, name, states) for name in actions}
-    count = math.prod(map(len, states))
     slots = math.prod(int(node_count(space, chosen.get(name))) for name, space in spans.items())
-    row_bytes = _row_bytes(problem, (problem.period or 1) if rules.timed else 1)
-    require_memory(count * slots * row_bytes, f"{count:,} states × {slots:,} actions", FEWER_NODES)
+    _require_rows(model, math.prod(map(len, states)), slots)
     return Discretisation(
         dict(zip(problem.states, states, strict=True)),
         {k: s.codes if isinstance(s, Finite) else nodes_of(s, chosen.get(k)) for k, s in spans.items()},
         dict(zip(problem.disturbances, disturbances, strict=True)),
     )
+
+
+def require_room(model: FrozenModel, plan: Discretisation) -> None:
+    _require_rows(
+        model, math.prod(map(len, plan.states.values())), math.prod(map(len, plan.actions.values()))
+    )
+
+
+def _require_rows(model: FrozenModel, count: int, slots: float) -> None:
+    problem = model.problem
+    row_bytes = _row_bytes(problem, (problem.period or 1) if ActionRules(model).timed else 1)
+    what = f"{count:,} states × {slots:,} actions"
+    require_memory(count * (_state_bytes(problem) + slots * row_bytes), what, FEWER_NODES)
+
+
+def _state_bytes(problem: Problem) -> int:
+    """The memory for each state: its coordinates and, at each stage, its value, bends and decision."""
+    variables = len(problem.states) + len(problem.actions)
+    return 8 * len(problem.states) + 128 + problem.criterion.stages * (24 + 8 * variables)
 
 
 def with_knots(problem: Problem, chosen: Mapping[str, Any], laws: Laws) -> dict[str, Any]:

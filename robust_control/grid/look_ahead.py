@@ -1,21 +1,23 @@
 """One step of the Bellman equation at any states, nodes or not."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
-from robust_control.arrays import Floats, distinct_rows
+from robust_control.arrays import Floats, Ints, distinct_rows
 from robust_control.bellman.decisions import Decision
 from robust_control.bellman.stage import Future, Mix
 from robust_control.bellman.sweep import decide, search
 from robust_control.data.laws import Laws
+from robust_control.functions.evaluator import Evaluators
 from robust_control.functions.model import FrozenModel
 from robust_control.grid.choices import Choices
-from robust_control.grid.discretisation import Discretisation
+from robust_control.grid.discretisation import Discretisation, Polishing
 from robust_control.grid.leaving import check_next_states, require_members
 from robust_control.grid.nature import Nature
+from robust_control.grid.polish import polish
 from robust_control.grid.rules import ActionRules
 from robust_control.grid.stage import GridStage
 from robust_control.grid.state_grid import StateGrid
@@ -28,6 +30,7 @@ _ROWS_AT_ONCE = 2**20
 
 class GridPolicy(Protocol):
     timed: bool
+    functions: Sequence[Evaluators]  # those of the user's that it calls itself
 
     def actions(self, states: Floats, t: int) -> Floats:
         """Codes `(n, da)` for states `(n, dx)`."""
@@ -47,22 +50,38 @@ class GridLookAhead:
         self.model, self.laws, self.ambiguity, self.plan, self.policy = model, laws, ambiguity, plan, policy
         self.problem = problem = model.problem
         self.grid = StateGrid(problem.states, list(plan.states.values()))
-        self.nature = Nature(problem, laws, ambiguity, plan.disturbances)
+        merged = laws if plan.points is None else laws.merged(plan.points)
+        self.nature = Nature(problem, merged, ambiguity, plan.disturbances, plan.detail)
         self.rules = ActionRules(model, self.nature.probes())
         self.slots = 1 if policy else math.prod(self.rules.shape(plan.actions))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return GridLookAhead, (self.model, self.laws, self.ambiguity, self.plan, self.policy)
 
+    @property
+    def exact(self) -> bool:
+        """Whether nothing is approximated."""
+        problem, plan = self.problem, self.plan
+        nodes = {
+            **plan.states,
+            **plan.actions,
+            **({} if self.ambiguity.ball.reach == "observed" else plan.disturbances),
+        }
+        spaces = {**problem.states, **problem.actions, **problem.disturbances}
+        whole = all(len(nodes[name]) == 1 or not spaces[name].continuous for name in nodes)
+        return whole and all(law.exact for law in self.nature.laws.laws)
+
     def on(self, plan: Discretisation) -> "GridLookAhead":
         return GridLookAhead(self.model, self.laws, self.ambiguity, plan, self.policy)
 
-    def offer(self, states: Floats, t: int, workers: Workers) -> Choices:
-        """The actions that the rules allow."""
+    def offer(
+        self, states: Floats, t: int, workers: Workers, nodes: Mapping[str, Floats] | None = None
+    ) -> Choices:
+        """The actions that the rules allow, out of the plan's or of other `nodes`."""
         rules = self.rules
         if self.policy is not None:
             return rules.accept(states, self.policy.actions(states, t), t)
-        choices = rules.in_range(self.plan.actions, states, t)
+        choices = rules.in_range(nodes or self.plan.actions, states, t)
         rules.require_some(choices, t, "its range is empty there. Make the low end at most the high end.")
         if self.model.feasible is not None:
             rules.drop_infeasible(choices, t)
@@ -78,21 +97,66 @@ class GridLookAhead:
             self.rules.drop_leaving(choices, t, workers, check_next_states)
 
     def stage(self, choices: Choices, t: int, workers: Workers) -> GridStage:
-        return GridStage(self.model, self.grid, self.nature, choices, t, workers.workspace)
+        return GridStage(self.model, self.grid, self.nature, choices, t, workers)
 
     def choose(
         self, states: Floats, t: int, future: Future, guess: Floats, workers: Workers
     ) -> tuple[Floats, Floats]:
         """The best actions, and their values. The search starts from the actions nearest to `guess`."""
+        actions, values = self.best_of(self.plan.actions, states, t, future, guess, workers)
+        if self.plan.polishing is None:
+            return actions, values
+        return self.polish(Choices.single(states, actions), t, future, self.plan.polishing, workers)
 
+    def best_of(
+        self,
+        nodes: Mapping[str, Floats],
+        states: Floats,
+        t: int,
+        future: Future,
+        guess: Floats,
+        workers: Workers,
+    ) -> tuple[Floats, Floats]:
         def part(at: slice) -> tuple[Floats, Floats]:
-            choices = self.offer(states[at], t, workers)
+            choices = self.offer(states[at], t, workers, nodes)
             values, bounds = search(
                 self.stage(choices, t, workers), future, workers, choices.nearest_rows(guess[at])
             )
             return choices.actions[bounds.leaders], values
 
         return _in_parts(part, len(states), max(1, _ROWS_AT_ONCE // self.slots))
+
+    def polish(
+        self,
+        start: Choices,
+        t: int,
+        future: Future,
+        how: Polishing,
+        workers: Workers,
+        nodes: Mapping[str, Floats] | None = None,
+    ) -> tuple[Floats, Floats]:
+        """Actions near those of `start`, which were the best of the plan's or of other `nodes`."""
+        discrete = not all(space.continuous for space in self.problem.states.values())
+
+        def compare(choices: Choices) -> tuple[Floats, Ints, Floats]:
+            self.rules.drop_infeasible(choices, t)
+            if discrete or self.problem.outside == "forbid":
+                self.rules.drop_leaving(choices, t, workers, None)
+            choices.available[:, 0] = True
+            values, bounds = search(self.stage(choices, t, workers), future, workers)
+            return values, bounds.leaders % choices.slots, bounds.lower.reshape(len(values), -1)
+
+        def part(at: slice) -> tuple[Floats, Floats]:
+            some = Choices.single(start.states[at], start.actions[at])
+            return polish(
+                self.rules, nodes or self.plan.actions, list(how.names), some, t, how.tolerance, compare
+            )
+
+        return _in_parts(part, len(start.states), _ROWS_AT_ONCE // (8 * len(how.names) ** 2))
+
+    def against(self, nature: Nature, choices: Choices, t: int, future: Future, workers: Workers) -> Floats:
+        """The value of one action at each state, if it faced another nature."""
+        return search(GridStage(self.model, self.grid, nature, choices, t, workers), future, workers)[0]
 
     def follow(
         self, choices: Choices, t: int, future: Future, workers: Workers

@@ -37,10 +37,10 @@ class _Cells(NamedTuple):
 
 class Nature:
     def __init__(
-        self, problem: Problem, laws: Laws, ambiguity: Ambiguity, nodes: Mapping[str, Floats]
+        self, problem: Problem, laws: Laws, ambiguity: Ambiguity, nodes: Mapping[str, Floats], detail: int
     ) -> None:
         self.laws, self.ambiguity, self._spaces = laws, ambiguity, problem.disturbances
-        self._axes = list(nodes.values())
+        self._axes, self._detail = list(nodes.values()), detail
         self._recurring = problem.horizon is None  # stages come round again, so their supports are kept
         self._cells: dict[int, _Cells] = {}
         self._radii, self._dimension = np.array(ambiguity.radii, dtype=np.float64), len(problem.states)
@@ -80,7 +80,9 @@ class Nature:
         indices = np.unique(self.laws.mixture(product(corners), t)[0], axis=0)
         pooled = [_pool([self.laws.laws[k] for k in own]) for own in indices]
         laws = [Weighted(points, parts.mean(axis=0)) for points, parts in pooled]
-        support = Support(laws, self._radii[indices], self.ambiguity.ball, self._spaces, self._axes)
+        support = Support(
+            laws, self._radii[indices], self.ambiguity.ball, self._spaces, self._axes, self._detail
+        )
         parts = [
             [np.bincount(places, weights, size) for weights in own]
             for (_, own), places, size in zip(pooled, support.places, support.size, strict=True)

@@ -30,8 +30,8 @@ def _continuous(spaces: Spaces) -> int:
     return sum(space.continuous for space in spaces.values())
 
 
-def read_grid(problem: Problem, grid: Any) -> dict[str, int | Floats]:
-    """For each Interval, its nodes or how many there are."""
+def default_counts(problem: Problem) -> dict[str, int | Floats]:
+    """How many even nodes each Interval has, unless the user or the solver chooses others."""
     states, actions = _continuous(problem.states), max(_continuous(problem.actions), 1)
     slots = _entry(_ACTION_SLOTS[min(actions, 2)], states)
     defaults = (
@@ -39,18 +39,22 @@ def read_grid(problem: Problem, grid: Any) -> dict[str, int | Floats]:
         (problem.actions, max(3, round(slots ** (1 / actions)) | 1)),
         (problem.disturbances, _entry(_DISTURBANCE_NODES, _continuous(problem.disturbances))),
     )
-    chosen: dict[str, int | Floats] = {
-        name: count for spaces, count in defaults for name, space in spaces.items() if space.continuous
-    }
+    return {name: count for spaces, count in defaults for name, space in spaces.items() if space.continuous}
+
+
+def read_grid(problem: Problem, grid: Any) -> dict[str, int | Floats]:
+    """For each Interval that the user names, its nodes or how many there are."""
+    spaces = {**problem.states, **problem.actions, **problem.disturbances}
+    intervals = [name for name, space in spaces.items() if space.continuous]
+    chosen: dict[str, int | Floats] = {}
     for each in (problem.grid, grid):
         if not isinstance(each, Mapping | None):
-            example = next(iter(chosen), "x")
+            example = next(iter(intervals), "x")
             raise ModelError(f"grid must be a dict by name, such as {{{example!r}: 201}}, not {each!r:.60}.")
-    spaces = {**problem.states, **problem.actions, **problem.disturbances}
     for name, given in {**(problem.grid or {}), **(grid or {})}.items():
         if name not in spaces:
             raise ModelError(f"grid names {name!r}, which is not a variable. {suggest(name, spaces)}")
-        if name not in chosen:
+        if name not in intervals:
             raise ModelError(f"grid names {name!r}, but {spaces[name]} is solved exactly. Leave it out.")
         what = f"grid[{name!r}]"
         if np.ndim(given) == 0:

@@ -1,16 +1,17 @@
 """A `Problem` at the nodes of its grid, stage by stage, for the length of one job."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from robust_control.arrays import Bools, Floats, Ints, offsets
+from robust_control.bellman.criteria import Values
 from robust_control.bellman.sampled import SampledStage
 from robust_control.bellman.stage import Future, Mix, Scheme
 from robust_control.functions.calls import Calls
 from robust_control.grid.choices import Choices
+from robust_control.grid.curvature import bends
 from robust_control.grid.look_ahead import GridLookAhead
 from robust_control.grid.stage import GridStage
+from robust_control.grid.values import GridValues
 from robust_control.runtime.workers import Workers
 
 _TYPICAL_SWEEPS = 10
@@ -21,7 +22,7 @@ class NodeStage(GridStage, SampledStage):
 
     def __init__(self, look: GridLookAhead, choices: Choices, t: int, workers: Workers) -> None:
         sweeps = look.problem.horizon or _TYPICAL_SWEEPS
-        super().__init__(look.model, look.grid, look.nature, choices, t, workers.workspace, sweeps)
+        super().__init__(look.model, look.grid, look.nature, choices, t, workers, sweeps)
         self._look, self._laws = look, look.nature.laws
         if look.policy is not None:
             self.fixed = Mix.pure(np.arange(len(choices.states)))
@@ -54,45 +55,97 @@ class NodeStage(GridStage, SampledStage):
         return apart.reshape(values.shape)
 
 
-class GridScheme(Scheme):
+class Offers:
+    """The actions at the nodes. Making them means testing each against the rules, so they are kept."""
+
     def __init__(self, look: GridLookAhead, workers: Workers) -> None:
         self.look, self.workers = look, workers
-        self.criterion, self.count = look.problem.criterion, look.grid.count
-        self._offers_timed = look.rules.timed or (look.policy is not None and look.policy.timed)
-        self._timed = (
-            self._offers_timed or look.laws.timed or look.model.payoff.timed or look.model.dynamics.timed
-        )
-        self._offered: Choices | None = None
-        self._stages: dict[int, NodeStage] = {}
-        self.decisions: list[Floats] = [np.empty((0, 0))] * self.criterion.stages  # of the latest pass
+        self.timed = look.rules.timed or (look.policy is not None and look.policy.timed)
+        self._kept: dict[int, Choices] = {}
 
-    def offer(self, t: int) -> Choices:
-        if self._offered is None or self._offers_timed:
-            self._offered = self.look.offer(self.look.grid.points, t, self.workers)
-            self.look.require_staying(self._offered, t, self.workers)
-        return self._offered
+    def at(self, t: int) -> Choices:
+        look, t = self.look, t if self.timed else 0
+        if (choices := self._kept.get(t)) is None:
+            choices = look.offer(look.grid.points, t, self.workers)
+            look.require_staying(choices, t, self.workers)
+            self._kept = (self._kept if look.problem.horizon is None else {}) | {t: choices}
+        return choices
+
+
+class GridScheme(Scheme):
+    def __init__(self, offers: Offers) -> None:
+        self.look, self.workers, self._offers = (look := offers.look), offers.workers, offers
+        self.criterion, self.count = look.problem.criterion, look.grid.count
+        self._timed = offers.timed or look.laws.timed or look.model.payoff.timed or look.model.dynamics.timed
+        self._stages: dict[int, NodeStage] = {}
 
     def stage(self, t: int) -> NodeStage:
         t = t if self._timed else 0
         if (stage := self._stages.get(t)) is None:
-            stage = NodeStage(self.look, self.offer(t), t, self.workers)
+            stage = NodeStage(self.look, self._choices(t), t, self.workers)
             self._stages = (self._stages if self.criterion.horizon is None else {}) | {t: stage}
         return stage
 
-    def conclude(self, t: int, future: Future, values: Floats, mix: Mix) -> Floats:
-        self.decisions[t] = self.stage(t).choices.actions[mix.rows]
-        return values
-
-    def decisions_of(self, mixes: Sequence[Mix]) -> list[Floats]:
-        """The actions that a solve ended on."""
-        if self.criterion.horizon is not None:
-            return self.decisions
-        return [self.stage(t).choices.actions[mix.rows] for t, mix in enumerate(mixes)]
+    def _choices(self, t: int) -> Choices:
+        return self._offers.at(t)
 
     def terminal(self) -> Floats:
-        if (terminal := self.look.model.terminal) is None:
-            return np.zeros(self.count)
-        return (
-            self.criterion.sign
-            * terminal.evaluate(self.criterion.stages, Calls.of_states(self.look.grid.points))[0]
-        )
+        return terminal_costs(self.look)
+
+    def _values(self, found: Values, bends: list[Floats], decisions: list[Floats]) -> GridValues:
+        grid, discount = self.look.grid, self.criterion.discount
+        return GridValues(grid, found.relative, found.levels, bends, decisions, discount, found.gain)
+
+
+class FiniteScheme(GridScheme):
+    """Each stage takes its bends from the next one's values, and then decides between nodes."""
+
+    def __init__(self, offers: Offers) -> None:
+        super().__init__(offers)
+        self._decisions: list[Floats] = []  # from the last stage
+
+    def future(self, t: int, values: Floats) -> Future:
+        return Future(values, bends(self.look.grid, values, self.look.plan.curved))
+
+    def conclude(self, t: int, future: Future, values: Floats, mix: Mix) -> Floats:
+        choices, polishing = self.stage(t).choices, self.look.plan.polishing
+        actions = choices.actions[mix.rows]
+        if polishing is not None:
+            start = Choices.single(choices.states, actions)
+            actions, values = self.look.polish(start, t, future, polishing, self.workers)
+        self._decisions.append(actions)
+        return values
+
+    def values_of(self, found: Values) -> GridValues:
+        own = [bends(self.look.grid, values, self.look.plan.curved) for values in found.relative]
+        return self._values(found, own, self._decisions[::-1])
+
+
+class RecurringScheme(GridScheme):
+    """With no horizon. `held` bends are just a cost, so the operator stays monotone and its bounds hold.
+
+    Each node may also take one `extra` action at each stage, which lies between the nodes.
+    """
+
+    def __init__(self, offers: Offers, held: list[Floats], extra: list[Floats] | None) -> None:
+        super().__init__(offers)
+        self._held, self._extra = held, extra
+        self._discounted = [self.criterion.discount * each for each in held]
+        self._timed |= extra is not None
+
+    def _choices(self, t: int) -> Choices:
+        return self._offers.at(t) if self._extra is None else self._offers.at(t).plus(self._extra[t])
+
+    def future(self, t: int, values: Floats) -> Future:
+        return Future(values, self._discounted[(t + 1) % len(self._held)])
+
+    def values_of(self, found: Values) -> GridValues:
+        decisions = [self.stage(t).choices.actions[mix.rows] for t, mix in enumerate(found.mixes)]
+        return self._values(found, self._held, decisions)
+
+
+def terminal_costs(look: GridLookAhead) -> Floats:
+    criterion, terminal = look.problem.criterion, look.model.terminal
+    if terminal is None:
+        return np.zeros(look.grid.count)
+    return criterion.sign * terminal.evaluate(criterion.stages, Calls.of_states(look.grid.points))[0]

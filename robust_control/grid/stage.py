@@ -14,7 +14,7 @@ from robust_control.grid.choices import Choices
 from robust_control.grid.interpolation_kernel import gather_atoms
 from robust_control.grid.nature import Nature
 from robust_control.grid.state_grid import StateGrid
-from robust_control.runtime.workspace import Workspace
+from robust_control.runtime.workers import Workers
 from robust_control.sets.batch import Batch
 
 CHUNK = 2**17  # outcomes made at once
@@ -32,11 +32,17 @@ class GridStage(Stage):
         nature: Nature,
         choices: Choices,
         t: int,
-        workspace: Workspace,
+        workers: Workers,
         sweeps: int = 1,
     ) -> None:
         """`grid` is that of the next stage's value. `sweeps` tells whether compiling will pay."""
-        self.choices, self.t, self.available, self.workspace = choices, t, choices.available, workspace
+        self.choices, self.t, self.available, self.workspace = (
+            choices,
+            t,
+            choices.available,
+            workers.workspace,
+        )
+        self._spend = workers.spend
         self.ambiguity, self._grid, self._sign = nature.ambiguity, grid, model.problem.criterion.sign
         self.facing = facing = nature.facing(choices.states, t)
         self.geometry, self.widths, self._slots = facing.support.geometry, facing.size, choices.slots
@@ -69,6 +75,7 @@ class GridStage(Stage):
             part = calls if high - low == len(calls.rows) else calls.part(low, high)
             states = self.workspace.array("next", dimension * int(part.size.sum())).reshape(dimension, -1)
             self._dynamics(part, states)
+            self._spend(self.outcome_effort * states.shape[1])
             yield part, slice(low, high), states
 
     def outcomes(self, rows: Ints, future: Future) -> Outcomes:
@@ -79,6 +86,7 @@ class GridStage(Stage):
             own = z[bounds[chunk.start] : bounds[chunk.stop]]
             self._payoff(part, own.reshape(1, -1))
             self._grid.continue_from(own, self._sign, self.ambiguity.side, states, future)
+        self._spend(self.ambiguity.ball.effort(self.geometry) * len(z))
         weight_start = facing.weight_start[owners]
         batch = Batch(z, bounds[:-1], calls.size, facing.weights, weight_start, calls.start, self.workspace)
         return Outcomes(batch, facing.targets, facing.radii[owners])
@@ -107,6 +115,10 @@ class GridStage(Stage):
             for part, _, states in self._next_states(self.calls_at(rows, atoms))
         ]
         return Links.join(parts)
+
+    def consequences(self, calls: Calls) -> tuple[Floats, Floats]:
+        """The next states `(n, d)`, not yet projected onto their space, and the stage costs."""
+        return self._dynamics.unchecked(calls).T, self._sign * self._payoff.unchecked(calls)[0]
 
     def explain(self, row: int) -> NoReturn:
         calls = self._calls(np.array([row]))

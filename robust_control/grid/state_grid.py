@@ -57,12 +57,31 @@ class StateGrid:
         ]
         return np.asarray(np.ravel_multi_index(places, self.shape))
 
+    def cells(self, states: Floats) -> tuple[Ints, Floats]:
+        """Along each axis, `(d, n)`: the cell of each state, and the share of the way through it."""
+        cells, fractions = np.zeros(states.T.shape, np.int64), np.zeros(states.T.shape)
+        for axis, (space, nodes) in enumerate(zip(self.spaces.values(), self.axes, strict=True)):
+            values = states[:, axis]
+            if space.continuous and len(nodes) > 1:
+                cells[axis] = nodes[1:-1].searchsorted(values, side="right")
+                fractions[axis] = (values - nodes[cells[axis]]) / np.diff(nodes)[cells[axis]]
+            else:
+                cells[axis] = ((nodes[1:] + nodes[:-1]) / 2).searchsorted(values)
+        return cells, fractions
+
     def uniform_weights(self) -> Floats:
         """The uniform law on the space itself: trapezoid weights on each Interval."""
+        return self._uniform([1, 1])
+
+    def cell_weights(self) -> Floats:
+        """The share of the space in each cell."""
+        return self._uniform([1, 0])
+
+    def _uniform(self, ends: list[int]) -> Floats:
         weights = np.ones(1)
         for space, nodes in zip(self.spaces.values(), self.axes, strict=True):
             own = (
-                np.convolve(np.diff(nodes), [1, 1])
+                np.convolve(np.diff(nodes), ends)
                 if space.continuous and len(nodes) > 1
                 else np.ones(len(nodes))
             )

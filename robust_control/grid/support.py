@@ -27,10 +27,18 @@ class Support:
     """The points of several laws, end to end."""
 
     def __init__(
-        self, laws: Sequence[Weighted], radii: Floats, ball: Ball, spaces: Spaces, axes: list[Floats]
+        self,
+        laws: Sequence[Weighted],
+        radii: Floats,
+        ball: Ball,
+        spaces: Spaces,
+        axes: list[Floats],
+        detail: int,
     ) -> None:
-        """`radii` has a row for each law: those at which it will be used."""
-        parts = [_points(law, own.min(), ball, spaces, axes) for law, own in zip(laws, radii, strict=True)]
+        """`radii` has a row for each law: those at which it is used. `detail` doubles the short moves."""
+        parts = [
+            _points(law, own.min(), ball, spaces, axes, detail) for law, own in zip(laws, radii, strict=True)
+        ]
         self.points, self.weights, owners, _ = map(np.concatenate, zip(*parts, strict=True))
         self.places = [part.places for part in parts]  # of each law's own points, among those that it gets
         self.columns = np.ascontiguousarray(self.points.T)
@@ -49,7 +57,9 @@ class _Points(NamedTuple):
     places: Ints
 
 
-def _points(law: Weighted, radius: float, ball: Ball, spaces: Spaces, axes: list[Floats]) -> _Points:
+def _points(
+    law: Weighted, radius: float, ball: Ball, spaces: Spaces, axes: list[Floats], detail: int
+) -> _Points:
     if ball.reach == "observed":
         return _Points(law.points, law.weights, np.full(len(law.weights), -1), np.arange(len(law.weights)))
     common = product(axes)
@@ -57,13 +67,13 @@ def _points(law: Weighted, radius: float, ball: Ball, spaces: Spaces, axes: list
     laddered = laddered and (ball.order > 1 or _is_lopsided(ball, spaces, axes))
     if laddered and len(axes) == 1:
         step = radius * float(ball.unit_steps(np.ones((1, 1)), tuple(spaces))[0, 0])
-        common = np.concatenate([common, _line_ladder(law, step, ball.order, axes[0])[:, None]])
+        common = np.concatenate([common, _line_ladder(law, step, ball.order, axes[0], detail)[:, None]])
     points, places = distinct_rows(_unify(np.concatenate([law.points, common]), len(law.points)))
     weights = np.bincount(places[: len(law.points)], law.weights, len(points)).astype(np.float64)
     owners = np.full(len(points), -1)
     if laddered and len(axes) > 1:
         sources = np.flatnonzero(weights)
-        moves = _space_ladder(law, radius, ball, spaces, axes)
+        moves = _space_ladder(law, radius, ball, spaces, axes, detail)
         ends = np.array([space.ends for space in spaces.values()]).T
         added = np.clip(points[sources, None] + moves, *ends).reshape(-1, len(axes))
         points, weights = np.concatenate([points, added]), np.append(weights, np.zeros(len(added)))
@@ -103,29 +113,45 @@ def _rungs(table: Floats, law: Weighted, order: float, radius_in_spacings: float
     return table[affordable & (table * radius_in_spacings < _NODES_SUFFICE)]
 
 
-def _line_ladder(law: Weighted, step: float, order: float, nodes: Floats) -> Floats:
+def _denser(rungs: Floats, detail: int) -> Floats:
+    """With a rung between each two, and one more at the foot, `detail` times over."""
+    for _ in range(detail):
+        full = np.union1d(rungs, [1.0])
+        rungs = np.union1d(rungs, np.append(np.sqrt(full[1:] * full[:-1]), rungs[0] / 2))
+    return rungs
+
+
+def _line_ladder(law: Weighted, step: float, order: float, nodes: Floats, detail: int) -> Floats:
     samples, spacing = law.points, float(np.diff(nodes).max(initial=0.0))
     ladder = [(samples + [-step, step]).ravel()]  # noqa: RUF005
-    if spacing > 0 and len(rungs := _rungs(_LINE_RUNGS, law, order, step / spacing)):
+    if spacing > 0 and len(rungs := _rungs(_denser(_LINE_RUNGS, detail), law, order, step / spacing)):
         # On a common lattice that includes the nodes, close samples share their rungs.
-        pitch = spacing / 2.0 ** max(np.ceil(np.log2(3.5 * spacing / step)), 0)
+        pitch = spacing / 2.0 ** max(np.ceil(np.log2(3.5 * 2**detail * spacing / step)), 0)
         lattice = np.rint((samples + step * np.append(-rungs, rungs) - nodes[0]) / pitch)
         ladder.append(nodes[0] + pitch * np.unique(lattice))
     return np.clip(np.concatenate(ladder), nodes[0], nodes[-1])
 
 
-def _space_ladder(law: Weighted, radius: float, ball: Ball, spaces: Spaces, axes: list[Floats]) -> Floats:
+def _space_ladder(
+    law: Weighted, radius: float, ball: Ball, spaces: Spaces, axes: list[Floats], detail: int
+) -> Floats:
     free = np.flatnonzero([space.continuous for space in spaces.values()])
     if len(free) == 2:
-        angles = np.arange(_PLANE_DIRECTIONS) * (2 * np.pi / _PLANE_DIRECTIONS)
+        angles = np.linspace(0, 2 * np.pi, _PLANE_DIRECTIONS * 2**detail, endpoint=False)
         fan = np.round(np.stack([np.cos(angles), np.sin(angles)], axis=1), 15)
     else:
-        signs = np.array(list(combinations((-1.0, 0.0, 1.0), repeat=len(free))))
+        signs = np.array(
+            list(combinations(np.linspace(-1, 1, 5 if detail and len(free) == 3 else 3), repeat=len(free)))
+        )
         moved = np.count_nonzero(signs, axis=1)
-        fan = signs[(moved > 0) if len(free) <= 4 else (moved == 1) | (moved == len(free))]
+        fan = signs[
+            (np.abs(signs).max(axis=1) == 1) if len(free) <= 4 else (moved == 1) | (moved == len(free))
+        ]
     directions = np.zeros((len(fan), len(axes)))
     directions[:, free] = fan
     steps = radius * ball.unit_steps(directions, tuple(spaces))
     spacings = np.array([np.diff(axes[k]).max(initial=0.0) or np.inf for k in free])
-    rungs = _rungs(_SPACE_RUNGS, law, ball.order, (np.abs(steps[:, free]).max(axis=0) / spacings).min())
+    rungs = _rungs(
+        _denser(_SPACE_RUNGS, detail), law, ball.order, (np.abs(steps[:, free]).max(axis=0) / spacings).min()
+    )
     return (np.append(1.0, rungs)[:, None, None] * steps).reshape(-1, len(axes))

@@ -16,16 +16,18 @@ class GridValues:
     grid: StateGrid
     relative: list[Floats]
     levels: list[float]
+    bends: list[Floats]  # at each stage, as in `Future`
     decisions: list[Floats]  # at each stage, the action at each node
     discount: float
     gain: float | None  # the cost per stage, under the average criterion
 
     def costs(self, states: Floats, t: int) -> Floats:
-        return self.grid.interpolate(Future(self.relative[t]), states) + self.levels[t]
+        return self.grid.interpolate(Future(self.relative[t], self.bends[t]), states) + self.levels[t]
 
     def future(self, t: int) -> Future:
         """The discounted cost of the stage after `t`, up to a constant."""
-        return Future(self.discount * self.relative[(t + 1) % len(self.relative)])
+        t = (t + 1) % len(self.relative)
+        return Future(self.discount * self.relative[t], self.discount * self.bends[t])
 
     def offset(self, t: int) -> float:
         """What turns a backup on `future(t)` into the cost at `t`."""
@@ -34,7 +36,17 @@ class GridValues:
     def objective(self, problem: Problem) -> float:
         if self.gain is not None:
             return self.gain
-        return float((initial_weights(problem, self.grid) * self.relative[0]).sum()) + self.levels[0]
+        if problem.initial is not None:
+            states, masses = read_states(problem.initial, problem.states, "initial")
+            return (
+                float((masses * self.grid.interpolate(Future(self.relative[0], self.bends[0]), states)).sum())
+                + self.levels[0]
+            )
+        mean = float((self.grid.uniform_weights() * self.relative[0]).sum()) + self.levels[0]
+        # The mean of f(1 − f) is 1/6.
+        return (
+            mean - float((self.bends[0] * self.grid.cell_weights()).sum()) / 6 if len(self.bends[0]) else mean
+        )
 
 
 def initial_weights(problem: Problem, grid: StateGrid) -> Floats:

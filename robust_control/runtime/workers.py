@@ -32,6 +32,7 @@ class Workers:
             raise ModelError(f"threads={threads!r} must be a whole number from 1, or None for every core.")
         self.threads = available_cores() if threads is None else int(threads)
         self.workspace = Workspace()
+        self._bills: list[int] = []  # appending needs no lock
         self._pool: ThreadPoolExecutor | None = None
         self._abandoned = False
 
@@ -42,6 +43,16 @@ class Workers:
         self._abandoned = True
         if self._pool is not None:
             self._pool.shutdown()
+
+    def spend(self, nanoseconds: float) -> None:
+        """Count some work, by an estimate that is the same on every machine."""
+        self._bills.append(int(nanoseconds))
+
+    @property
+    def spent(self) -> int:
+        """The work so far. No task may be running."""
+        self._bills = [sum(self._bills)]
+        return self._bills[0]
 
     def checkpoint(self) -> None:
         """Long tasks call this often, so that Ctrl-C or an error elsewhere ends them soon."""

@@ -152,6 +152,15 @@ class Solution(ABC):
     def _objective_cost(self) -> float: ...
 
     @property
+    def approximation_error(self) -> float:
+        """An estimate of how far `objective` lies from that of the problem as it was written.
+
+        It covers the states' grid, the decisions' nodes, nature's points and merged samples, and is 0 if
+        there are none. On a grid that you chose, it is worked out when first asked for.
+        """
+        return 0.0
+
+    @property
     def error_bound(self) -> float:
         """A bound on the distance of every node's value from the exact one of the discretised problem.
 
@@ -227,6 +236,16 @@ class Solution(ABC):
     def _slow_functions(self) -> str:
         return ""
 
+    def _accuracy(self) -> str:
+        try:
+            error = self.approximation_error
+        except ModelError as obstacle:
+            return f"unknown: {obstacle}"
+        if error == 0:
+            return f"at most {self.error_bound:.1e}"
+        share = f" ({100 * error / abs(self.objective):.2g}%)" if self.objective else ""
+        return f"about {error + self.error_bound:.2g}{share}"
+
     def __deepcopy__(self, memo: Any) -> Self:
         return self
 
@@ -242,8 +261,8 @@ class Solution(ABC):
             low, high = np.min(self.radius), np.max(self.radius)
             ball += f", radius {low:.4g}" + (f" to {high:.4g}" if high > low else "")
         lines = {
+            "error": self._accuracy(),
             "objective": f"{self.objective:.8g} ({self.criterion})",
-            "error bound": f"{self.error_bound:.1e}",
             "ball": ball,
             "size": self._size(),
             "speed": self._slow_functions(),

@@ -5,10 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from robust_control.accuracy.finer import Finer
+from robust_control.accuracy.landmarks import Landmarks
+from robust_control.accuracy.residuals import measure
+from robust_control.accuracy.thin_sets import thin_set
 from robust_control.arrays import Array, Floats
 from robust_control.bellman.stage import Mix
+from robust_control.grid.iteration import SolvedNodes
 from robust_control.grid.look_ahead import GridLookAhead
-from robust_control.grid.scheme import GridScheme, NodeStage
+from robust_control.grid.scheme import NodeStage, Offers
 from robust_control.grid.values import GridValues, initial_weights
 from robust_control.models.spaces import decode_columns
 from robust_control.radii import Radii
@@ -27,10 +32,22 @@ class GridSolution(ProblemSolution):
     values: GridValues
 
     def __init__(
-        self, look_ahead: GridLookAhead, values: GridValues, radii: Radii, error_bound: float, sweeps: int
+        self, look_ahead: GridLookAhead, solved: SolvedNodes, radii: Radii, refined: bool, error: float | None
     ) -> None:
-        super().__init__(look_ahead, values, radii, error_bound)
-        self.sweeps = sweeps
+        """`refined` says that the solver chose the nodes. Without `error`, it is measured on demand."""
+        super().__init__(look_ahead, solved.values, radii, solved.error_bound)
+        self.sweeps, self.refined, self._error = solved.sweeps, refined, error
+
+    @property
+    def approximation_error(self) -> float:
+        if self._error is None:
+            look = self.look_ahead
+            look.model.require_unchanged()
+            with Workers() as workers:
+                finer = Finer(look, Landmarks(look.model, look.policy))
+                thin = finer.polishing is not None and thin_set(look, finer.polishing.names)
+                self._error = np.inf if thin else float(measure(look, self.values, finer, workers).errors[0])
+        return self._error
 
     @property
     def grid(self) -> dict[str, Floats]:
@@ -47,9 +64,9 @@ class GridSolution(ProblemSolution):
         return initial_weights(self.model, self.values.grid)
 
     def played(self, workers: Workers) -> Iterator[Played]:
-        scheme = GridScheme(self.look_ahead, workers)
+        offers = Offers(self.look_ahead, workers)
         for t, actions in enumerate(self.values.decisions):
-            choices = scheme.offer(t)
+            choices = offers.at(t)
             rows = choices.nearest_rows(actions)
             if not np.array_equal(choices.actions[rows], actions):
                 choices = choices.holding(actions, rows)
@@ -58,10 +75,11 @@ class GridSolution(ProblemSolution):
             )
 
     def same_data(self) -> dict[str, Any]:
-        return {"data": self.laws, "grid": self.grid}
+        return {"data": self.laws, "grid": self.look_ahead.plan}
 
     def _contents(self) -> Contents:
-        return grid_file.pack(self.look_ahead, self.values)
+        figures = {"refined": self.refined, "approximation_error": self._error}
+        return Contents(figures, {}) | grid_file.pack(self.look_ahead, self.values)
 
     def to_xarray(self) -> "xarray.Dataset":
         problem, stages = self.model, range(self.criterion.stages)

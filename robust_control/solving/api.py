@@ -22,6 +22,7 @@ def solve(
     ball: AnyBall = None,
     *,
     data: Any = None,
+    accuracy: float | None = None,
     grid: dict[str, Any] | None = None,
     tol: float | None = None,
     optimistic: bool = False,
@@ -38,7 +39,10 @@ def solve(
         ball: The ambiguity set. None solves the ordinary stochastic problem.
         data: A `Problem`'s disturbances: an array, list, pandas or xarray object, dict, `Empirical`, frozen
             SciPy distribution, `PerStage` or `Conditional`.
-        grid: For any `Interval`, by name, a count of nodes or the nodes themselves.
+        accuracy: The largest acceptable `approximation_error`, as a share of the objective. By default it is
+            0.01, within about a minute's work on two cores. Giving it lifts that limit.
+        grid: For any `Interval`, by name, a count of nodes or the nodes themselves. If this names every
+            `Interval` state and there is no `accuracy`, the problem is solved on just that grid.
         tol: The largest acceptable `error_bound`. By default, 1e-9 of the spread of the values, or as near
             as rounding allows.
         optimistic: Make nature an ally.
@@ -50,10 +54,13 @@ def solve(
 
     Raises:
         ModelError: The model, the data or an argument is unusable.
-        ConvergenceError: `tol` cannot be reached.
+        ConvergenceError: `accuracy` or `tol` cannot be reached.
     """
     return _run(
-        model, Request(None, ball, data, grid, tol, bool(optimistic), start, threads, device, progress, prune)
+        model,
+        Request(
+            None, ball, data, grid, accuracy, tol, bool(optimistic), start, threads, device, progress, prune
+        ),
     )
 
 
@@ -63,6 +70,7 @@ def evaluate(
     ball: AnyBall = None,
     *,
     data: Any = None,
+    accuracy: float | None = None,
     grid: dict[str, Any] | None = None,
     tol: float | None = None,
     optimistic: bool = False,
@@ -82,14 +90,17 @@ def evaluate(
             tabular model also an action for each state (an array or a dict), probabilities `(S, A)`, a
             dict of dicts of probabilities, or `PerStage` of these.
         ball: The ambiguity set, or None.
-        grid: By default, the grid of the solution given as `policy`, for variables with the same space.
+        grid: By default, that of the solution given as `policy`: kept if the user chose it, and otherwise
+            refined as needed.
     """
     if policy is None:
         raise ModelError("evaluate needs a policy: a solution or a function of the state.")
     policy = underlying(policy)
     return _run(
         model,
-        Request(policy, ball, data, grid, tol, bool(optimistic), start, threads, device, progress, prune),
+        Request(
+            policy, ball, data, grid, accuracy, tol, bool(optimistic), start, threads, device, progress, prune
+        ),
     )
 
 

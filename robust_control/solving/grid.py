@@ -1,13 +1,19 @@
 """Solving a `Problem` on a grid."""
 
+from dataclasses import replace
 from typing import Any
 
+from robust_control.accuracy.advice import Adviser, with_landmarks
+from robust_control.accuracy.landmarks import Landmarks
+from robust_control.accuracy.refinement import DEFAULT_ACCURACY, Refinement, Round
+from robust_control.accuracy.thin_sets import thin_set
 from robust_control.data.laws import read_laws
+from robust_control.errors import ConvergenceError
 from robust_control.functions.model import FrozenModel
-from robust_control.grid.discretisation import discretise, with_knots
-from robust_control.grid.iteration import Earlier, solve_nodes
+from robust_control.grid.discretisation import Discretisation, with_knots
+from robust_control.grid.iteration import Earlier, Iteration
 from robust_control.grid.look_ahead import GridLookAhead
-from robust_control.grid.nodes import read_grid
+from robust_control.grid.nodes import default_counts, read_grid
 from robust_control.models.problem import Problem
 from robust_control.policies import read_grid_policy
 from robust_control.radii import grid_radii
@@ -16,6 +22,14 @@ from robust_control.runtime.workers import Workers
 from robust_control.solution import GridSolution
 from robust_control.solving.request import Request, other_start
 
+_CAUSES = {
+    "states": "interpolation between the states' nodes",
+    "nodes": "the decisions' nodes",
+    "steps": "the decisions' nodes",
+    "data": "merging the data",
+    "nature": "the points open to nature",
+}
+
 
 def solve_grid(problem: Problem, request: Request) -> GridSolution:
     workers, model = Workers(request.threads), FrozenModel(problem)
@@ -23,24 +37,68 @@ def solve_grid(problem: Problem, request: Request) -> GridSolution:
     laws = read_laws(request.data, problem)
     radii = grid_radii(request.ball, problem, laws, request.optimistic)
     policy = None if request.policy is None else read_grid_policy(request.policy, problem, request.threads)
-    grid = _inherited(request.policy, problem) if request.grid is None else request.grid
-    plan = discretise(
-        model, with_knots(problem, read_grid(problem, grid), laws), {} if policy else problem.actions
-    )
+    actions, earlier = {} if policy else problem.actions, _earlier(request.start, problem)
+    given, refined = _scheme(problem, request)
+    named = {} if isinstance(given, Discretisation) else given
+    landmarks = Landmarks(model, policy)
+    adviser = Adviser(model, laws, named, landmarks, actions)
+    if isinstance(given, Discretisation):
+        plan = given if policy is None else replace(given, actions={}, polishing=None)
+        plan = replace(plan, states={**plan.states, **with_knots(problem, plan.states, laws)})
+    elif refined:
+        plan = adviser.first()
+    else:
+        chosen = with_knots(problem, default_counts(problem) | named, laws)
+        plan = with_landmarks(model, chosen, actions, named, landmarks)
     look = GridLookAhead(model, laws, radii.ambiguity, plan, policy)
-    with workers, Progress(request.progress, problem.horizon) as bar:
-        solved = solve_nodes(look, workers, bar, _earlier(request.start, problem), request.tol, request.prune)
-    return GridSolution(look, solved.values, radii, solved.error_bound, solved.sweeps)
+
+    with workers, Progress(request.progress, None if refined and not look.exact else problem.horizon) as bar:
+        iteration = Iteration(workers, bar, request.tol, request.prune)
+        if not refined or look.exact:
+            solved = iteration.solve(look, earlier)
+            return GridSolution(look, solved, radii, refined, 0.0 if look.exact else None)
+        if complaint := thin_set(
+            look, [k for k, space in actions.items() if space.continuous and k not in named]
+        ):
+            raise complaint
+        best, obstacle = Refinement(iteration, adviser, landmarks, request.accuracy).run(look, earlier)
+    solution = GridSolution(best.look, best.solved, radii, refined, best.error)
+    if obstacle is not None:
+        raise ConvergenceError(_shortfall(best, obstacle, request.accuracy, named), solution)
+    return solution
 
 
-def _inherited(policy: Any, problem: Problem) -> dict[str, Any] | None:
-    """The nodes of a solution that is being evaluated, for the variables with the same space."""
-    if not isinstance(policy, GridSolution):
-        return None
-    own, wanted = ({**each.states, **each.disturbances} for each in (policy.model, problem))
-    return {
-        name: nodes for name, nodes in policy.grid.items() if name in own and own[name] == wanted.get(name)
-    }
+def _scheme(problem: Problem, request: Request) -> tuple[dict[str, Any] | Discretisation, bool]:
+    """The nodes that were named, or a whole discretisation, and whether the solver is to refine."""
+    grid, evaluated = request.grid, request.policy
+    if isinstance(grid, Discretisation):
+        return grid, request.accuracy is not None
+    if grid is None and isinstance(evaluated, GridSolution):
+        own, wanted = ({**each.states, **each.disturbances} for each in (evaluated.model, problem))
+        if evaluated.refined and list(own.items()) == list(wanted.items()) and not problem.grid:
+            return evaluated.look_ahead.plan, True
+        if not evaluated.refined and request.accuracy is None:
+            grid = {k: nodes for k, nodes in evaluated.grid.items() if k in own and own[k] == wanted.get(k)}
+    named = read_grid(problem, grid)
+    chosen = bool(named) and all(name in named for name, space in problem.states.items() if space.continuous)
+    return named, request.accuracy is not None or not chosen
+
+
+def _shortfall(best: Round, obstacle: str, accuracy: float | None, named: dict[str, Any]) -> str:
+    causes = best.measurement.causes
+    cause = _CAUSES[max(causes, key=lambda name: causes[name][0])]
+    wanted = accuracy or DEFAULT_ACCURACY
+    remedies = [
+        f"accept it with accuracy={1.5 * wanted * best.shortfall:.2g}",
+        *([f"pass accuracy={wanted:g} to work on without a budget"] if "budget" in obstacle else []),
+        *([f"leave {list(named)} out of grid="] if named else []),
+        "narrow the spaces, smooth any jump or huge penalty in the model",
+    ]
+    return (
+        f"The objective's error is about {best.error:.3g}, or {100 * wanted * best.shortfall:.3g}%, above "
+        f"the {100 * wanted:g}% wanted: {obstacle}. Most of it comes from {cause}. The best result is this "
+        f"error's .solution. You can {', '.join(remedies)}, or choose every state's nodes with grid=."
+    )
 
 
 def _earlier(start: Any, problem: Problem) -> Earlier | None:

@@ -1,5 +1,6 @@
 """A solution on a grid in a file."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from robust_control.arrays import Floats, cuts
 from robust_control.errors import ModelError
 from robust_control.functions.model import FrozenModel
 from robust_control.grid.choices import Choices
-from robust_control.grid.discretisation import discretise
+from robust_control.grid.discretisation import Polishing, discretise
 from robust_control.grid.look_ahead import GridLookAhead, GridPolicy
 from robust_control.grid.stage import CHUNK
 from robust_control.grid.values import GridValues
@@ -21,11 +22,13 @@ from robust_control.storage.netcdf import Contents
 
 
 def pack(look: GridLookAhead, values: GridValues) -> Contents:
-    nodes, probes = look.plan.intervals(look.problem), signature.choose_probes(look)
+    plan = look.plan
+    nodes, probes = plan.intervals(look.problem), signature.choose_probes(look)
     arrays = {
         "relative": np.array(values.relative),
         "levels": np.array(values.levels),
         "decisions": np.array(values.decisions),
+        **({"bends": np.array(values.bends)} if all(map(len, values.bends)) else {}),
         "probes": probes,
         **{f"nodes{k}": axis for k, axis in enumerate(nodes.values())},
         **{f"model_{name}": array for name, array in signature.grid_behaviour(look, probes).items()},
@@ -37,7 +40,8 @@ def pack(look: GridLookAhead, values: GridValues) -> Contents:
         "programs": {role: digest for role, (digest, _) in programs.items()},
         "gain": values.gain,
         "nodes": list(nodes),
-        "laws": pack_laws(look.laws, arrays),
+        "laws": pack_laws(look.nature.laws, arrays),
+        "scheme": {"detail": plan.detail, "curved": plan.curved, "polishing": plan.polishing},
     }
     return Contents(description, arrays)
 
@@ -50,6 +54,11 @@ def unpack(
     nodes = {name: arrays[f"nodes{k}"] for k, name in enumerate(description["nodes"])}
     try:
         plan = discretise(model, nodes, {} if policy else problem.actions)
+        if scheme := description.get("scheme"):
+            polishing = scheme["polishing"] and Polishing(
+                tuple(scheme["polishing"][0]), scheme["polishing"][1]
+            )
+            plan = replace(plan, detail=scheme["detail"], curved=tuple(scheme["curved"]), polishing=polishing)
         look = GridLookAhead(
             model, unpack_laws(description["laws"], arrays, problem.disturbances), ambiguity, plan, policy
         )
@@ -72,8 +81,9 @@ def unpack(
         else:
             decisions = list(arrays["decisions"])
         relative, levels = list(arrays["relative"]), arrays["levels"].tolist()
+        bends = list(arrays.get("bends", np.empty((len(levels), 0, 0))))
         values = GridValues(
-            look.grid, relative, levels, decisions, problem.criterion.discount, description["gain"]
+            look.grid, relative, levels, bends, decisions, problem.criterion.discount, description["gain"]
         )
 
         slack = 2 * description["error_bound"]

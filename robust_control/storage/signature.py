@@ -12,12 +12,11 @@ from robust_control.errors import ModelError
 from robust_control.functions.calls import Calls
 from robust_control.functions.evaluator import Evaluators
 from robust_control.grid.look_ahead import GridLookAhead
-from robust_control.grid.scheme import GridScheme
+from robust_control.grid.scheme import terminal_costs
 from robust_control.grid.values import initial_weights
 from robust_control.inputs.numbers import is_number
 from robust_control.models.criterion import Criterion
 from robust_control.models.problem import Problem
-from robust_control.runtime.workers import Workers
 from robust_control.tabular.mdp import TabularMDP
 
 _PROBES = 2048
@@ -71,7 +70,7 @@ def grid_behaviour(look: GridLookAhead, probes: Floats) -> dict[str, Floats]:
     problem, model = look.problem, look.model
     found: dict[str, list[Array]] = defaultdict(list)
     found["initial"].append(initial_weights(problem, look.grid))
-    found["terminal"].append(GridScheme(look, Workers(1)).terminal())
+    found["terminal"].append(terminal_costs(look))
     stages = probes[:, 0].astype(np.int64)
     by_stage = np.split(probes[np.argsort(stages, kind="stable"), 1:], offsets(np.bincount(stages))[1:-1])
     for t, own in enumerate(by_stage):

@@ -11,7 +11,7 @@ from robust_control.arrays import Floats, product
 from robust_control.data.laws import read_laws
 from robust_control.errors import ModelError
 from robust_control.functions.model import freeze_problem
-from robust_control.grid.nodes import axes_of, read_grid
+from robust_control.grid.nodes import axes_of, default_counts, read_grid
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import decode_columns
 from robust_control.solving import AnyBall, solve
@@ -54,7 +54,7 @@ def refinement(
     spaces = {**problem.states, **problem.actions, **problem.disturbances}
     names = [name for name, space in spaces.items() if space.continuous]
     grids = [grid if isinstance(grid, Mapping) else dict.fromkeys(names, grid) for grid in grids]
-    chosen = [read_grid(problem, grid) for grid in grids]
+    chosen = [default_counts(problem) | read_grid(problem, grid) for grid in grids]
     counts = np.array(
         [[each[k] if isinstance(each[k], int) else np.size(each[k]) for k in names] for each in chosen]
     )
@@ -74,7 +74,7 @@ def refinement(
     settings |= describe_options({"grids": grids, "options": describe_options(options)})
     folder = Checkpoint(checkpoint)
     folder.claim(settings)
-    work = partial(_measure, problem, ball, grids, states, options | {"data": read_laws(data, problem)})
+    work = partial(_measure, problem, ball, chosen, states, options | {"data": read_laws(data, problem)})
     results = run_tasks(work, [(0, k) for k in range(len(grids))], n_jobs, folder, progress)
     order, limit = _extrapolate(spacing, results[:, 0], results[:, 1].max())
     return labelled(problem, {"grid": np.arange(len(grids))}, settings).assign(

@@ -1,0 +1,193 @@
+"""The discretisation to start from, and the next one to try."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from robust_control.accuracy.finer import MOST_ROUTES, point_count, routes, with_finer_nature
+from robust_control.accuracy.landmarks import Landmarks
+from robust_control.accuracy.placement import blame, place
+from robust_control.accuracy.residuals import Measurement
+from robust_control.arrays import Floats
+from robust_control.data.laws import Laws
+from robust_control.functions.model import FrozenModel
+from robust_control.grid.discretisation import Discretisation, Polishing, discretise, require_room, with_knots
+from robust_control.grid.look_ahead import GridLookAhead
+from robust_control.grid.nodes import default_counts, including, node_count
+from robust_control.grid.values import GridValues
+from robust_control.models.spaces import Spaces
+
+# By how many Intervals the state has: the nodes of each at first, and their most growth in one round.
+_LEAN_NODES = (65, 65, 25, 11, 9, 7, 5, 4)
+_GROWTH = (3.0, 3.0, 1.8, 1.5, 1.35, 1.3, 1.25, 1.25)
+_LEAN_ACTIONS = (11, 7, 5, 3)  # by how many Interval actions there are
+_LEAN_POINTS = (32, 256)  # for one disturbance, and for several
+_EXACT_POINTS = 4096  # a discrete law with no more than this is never merged
+_LARGE, _TOO_LARGE = 4e9, 3e10  # outcomes in a solve on the even grid
+_MINOR = 0.12  # of the goal: a smaller cause is left alone
+
+
+class Adviser:
+    """`named` has the nodes that the user chose, which are kept."""
+
+    def __init__(
+        self, model: FrozenModel, laws: Laws, named: Mapping[str, Any], landmarks: Landmarks, actions: Spaces
+    ) -> None:
+        self._model, self._problem, self._laws = model, model.problem, laws
+        self._named, self._landmarks, self._actions = named, landmarks, actions
+        self._intervals = [name for name, space in self._problem.states.items() if space.continuous]
+        self._axes = [name for name in self._intervals if name not in named]
+        self._decisions = tuple(
+            name for name, space in actions.items() if space.continuous and name not in named
+        )
+        self._size = min(len(self._intervals), len(_LEAN_NODES) - 1)
+
+    def first(self) -> Discretisation:
+        """With one or two states, a fine even grid is cheap and seldom needs more. Others start coarse."""
+        problem, chosen = self._problem, default_counts(self._problem) | dict(self._named)
+        points = max(min(law.finest, law.source.default_count) for law in self._laws.laws)
+        counts = (
+            node_count(s, chosen.get(k)) if s.continuous or not s.varies else 50
+            for k, s in {**problem.states, **self._actions}.items()
+        )
+        work = math.prod(counts) * problem.criterion.stages * (1 if problem.horizon else 3) * points
+        discrete = not any(space.continuous for space in problem.disturbances.values())
+        lean = _LEAN_POINTS[len(problem.disturbances) > 1]
+        if len(self._intervals) <= 2 and work * min(8 * lean / points, 1) <= _TOO_LARGE:
+            plan, fewer = self._on(chosen), 8 * lean if work > _LARGE else None
+        else:
+            chosen |= dict.fromkeys(self._axes, _LEAN_NODES[self._size])
+            chosen |= dict.fromkeys(
+                self._decisions, _LEAN_ACTIONS[min(len(self._decisions), len(_LEAN_ACTIONS)) - 1]
+            )
+            plan, fewer = self._on(chosen), lean
+            states = {k: including(plan.states[k], self._required(k)) for k in self._axes}
+            plan = self._smoothed(replace(plan, states={**plan.states, **states}), np.inf)
+        if fewer is not None and discrete:
+            fewer = max(fewer, _EXACT_POINTS)
+        return replace(plan, points=fewer if fewer is not None and fewer < points else None)
+
+    def _on(self, chosen: Mapping[str, Any]) -> Discretisation:
+        return with_landmarks(
+            self._model,
+            with_knots(self._problem, chosen, self._laws),
+            self._actions,
+            self._named,
+            self._landmarks,
+        )
+
+    def _smoothed(self, plan: Discretisation, tolerance: float) -> Discretisation:
+        polishing = Polishing(self._decisions, tolerance) if self._decisions else None
+        return replace(plan, curved=tuple(self._axes), polishing=polishing)
+
+    def _required(self, name: str) -> Floats:
+        """The nodes that a state keeps: its landmarks, and the knots of its laws."""
+        knots = [s.knots for s in self._laws.splits if s.name == name and s.knots is not None]
+        return np.concatenate([self._landmarks.around(name, *self._problem.states[name].ends), *knots])
+
+    def own_share(
+        self, look: GridLookAhead, values: GridValues, measurement: Measurement, goals: Floats
+    ) -> Floats:
+        """The errors, less what the user's own nodes cause."""
+        causes = dict(measurement.causes)
+        if len(self._axes) < len(self._intervals):
+            shares = blame(values, measurement, goals)[0]
+            causes["states"] = causes["states"] * sum(
+                s for k, s in zip(look.plan.states, shares, strict=True) if k in self._axes
+            )
+        if any(name in self._named for name in self._actions):
+            causes["nodes"] = causes["steps"] = 0 * causes["steps"]
+        if any(name in self._named for name in self._problem.disturbances):
+            causes["nature"] = 0 * causes["nature"]
+        return np.sum(list(causes.values()), axis=0)
+
+    def following(
+        self, look: GridLookAhead, values: GridValues, measurement: Measurement, goals: Floats, round_: int
+    ) -> Discretisation | None:
+        """Finer in whatever misses the `goals`. None if nothing more can be done."""
+        plan = last = look.plan
+        parts = {cause: float((errors / goals).max()) for cause, errors in measurement.causes.items()}
+        tolerance = 0.1 * float(goals.min()) / measurement.duration
+        if parts["states"] > _MINOR and self._axes:
+            plan = replace(plan, states=self._placed(plan, values, measurement, goals, parts, round_))
+        if parts["steps"] > _MINOR and last.polishing is not None:
+            tolerance = min(tolerance, last.polishing.tolerance / 4)
+        if plan is not last or (parts["steps"] + parts["nodes"] > _MINOR and self._decisions):
+            plan = self._smoothed(
+                plan, min(tolerance, last.polishing.tolerance) if last.polishing else tolerance
+            )
+        if parts["nodes"] > _MINOR and self._decisions:
+            plan = replace(plan, actions=self._more_actions(plan, measurement.better_actions))
+        points = point_count(look)
+        if parts["data"] > _MINOR and points < max(law.finest for law in self._laws.laws):
+            more = max(points, last.points or 0) * (4 if parts["data"] > 1 else 2)
+            plan = replace(plan, points=more) if routes(look, plan, more) <= MOST_ROUTES else plan
+        spaces = self._problem.disturbances
+        if parts["nature"] > _MINOR and (
+            free := [k for k in spaces if spaces[k].continuous and k not in self._named]
+        ):
+            finer = with_finer_nature(plan, free, self._landmarks)
+            plan = finer if routes(look, finer, plan.points or points) <= MOST_ROUTES else plan
+        if plan is last:
+            return None
+        require_room(self._model, plan)
+        return plan
+
+    def _placed(
+        self,
+        plan: Discretisation,
+        values: GridValues,
+        measurement: Measurement,
+        goals: Floats,
+        parts: dict[str, float],
+        round_: int,
+    ) -> dict[str, Floats]:
+        shares, needs = blame(values, measurement, goals)
+        states = dict(plan.states)
+        for name, share, need in zip(plan.states, shares, needs, strict=True):
+            excess = parts["states"] * share * len(self._axes) / 0.6
+            if name in self._axes and len(nodes := states[name]) > 1 and excess > _MINOR:
+                # Placing the nodes may be enough, so the second round has no more of them.
+                growth = min(max(excess, 1) ** 0.4, _GROWTH[self._size]) if round_ or len(nodes) < 10 else 1
+                required = self._required(name)
+                count = max(math.ceil(growth * (len(nodes) - len(required) // 2)), _LEAN_NODES[self._size])
+                states[name] = place(nodes, need, count, required)
+        return states
+
+    def _more_actions(self, plan: Discretisation, better: Floats) -> dict[str, Floats]:
+        """Where rivals did better, and halfway between the nodes if those are still few."""
+        actions = dict(plan.actions)
+        for column, name in enumerate(plan.actions):
+            if name in self._decisions:
+                nodes = actions[name]
+                count = max(2, 16 // len(self._decisions) ** 2)
+                found: Any = (
+                    np.quantile(better[:, column], (np.arange(count) + 0.5) / count, method="nearest")
+                    if len(better)
+                    else []
+                )
+                halves: Any = (
+                    (nodes[1:] + nodes[:-1]) / 2 if len(nodes) ** len(self._decisions) < 1000 else []
+                )
+                actions[name] = including(nodes, np.concatenate([found, halves]))
+        return actions
+
+
+def with_landmarks(
+    model: FrozenModel,
+    chosen: Mapping[str, Any],
+    actions: Spaces,
+    named: Mapping[str, Any],
+    landmarks: Landmarks,
+) -> Discretisation:
+    """A decision's default nodes include 0, and the values at which the model jumps or has a kink."""
+    plan = discretise(model, chosen, actions)
+    nodes = {
+        name: including(own, np.append(landmarks.at(name, own[0], own[-1]), 0))
+        for name, own in plan.actions.items()
+        if actions[name].continuous and name not in named
+    }
+    return replace(plan, actions={**plan.actions, **nodes})

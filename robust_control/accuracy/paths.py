@@ -1,0 +1,109 @@
+"""Weighted states that stand for where a policy goes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from robust_control.arrays import Floats, Ints, cuts, distinct_rows
+from robust_control.bellman import chain_kernel
+from robust_control.bellman.stage import Links
+from robust_control.grid.choices import Choices
+from robust_control.grid.look_ahead import GridLookAhead
+from robust_control.grid.stage import CHUNK
+from robust_control.grid.values import GridValues
+from robust_control.models.encoding import read_states
+from robust_control.runtime.workers import Workers
+
+_SETTLED = 2e-3  # of the mass, moved in one cycle
+_MOST_STEPS = 2000
+
+
+class Crowd(NamedTuple):
+    """States, each with a weight for each of the starting points that are being judged."""
+
+    states: Floats  # (n, d)
+    weights: Floats  # (n, starts)
+
+    def plus(self, other: "Crowd") -> "Crowd":
+        return Crowd(
+            np.concatenate([self.states, other.states]), np.concatenate([self.weights, other.weights])
+        )
+
+    def distinct(self) -> "Crowd":
+        states, places = distinct_rows(self.states)
+        return Crowd(states, np.stack([np.bincount(places, each) for each in self.weights.T], axis=1))
+
+
+def thin(
+    weights: Floats, count: int, rng: np.random.Generator, interest: Floats | None = None
+) -> tuple[Ints, Floats]:
+    """About `count` of some rows, with new weights that keep every weighted sum right on average."""
+    if len(weights) <= count:
+        return np.arange(len(weights)), weights
+    odds = weights if interest is None else weights * interest[:, None]
+    odds = odds @ (1 / np.maximum(odds.sum(axis=0), 1e-300))
+    running = np.cumsum(odds)
+    picks = running.searchsorted((np.arange(count) + rng.random(count)) * (running[-1] / count), side="right")
+    rows, repeats = np.unique(picks.clip(max=len(odds) - 1), return_counts=True)
+    return rows, weights[rows] * (repeats * (running[-1] / count) / np.maximum(odds[rows], 1e-300))[:, None]
+
+
+def starts(look: GridLookAhead, values: GridValues, count: int, rng: np.random.Generator) -> Crowd:
+    """The model's `initial`. Without one, also the best node: a wide space hides the part that matters."""
+    problem = look.problem
+    if problem.initial is not None:
+        states, masses = read_states(problem.initial, problem.states, "initial")
+        rows, weights = thin(masses[:, None], count, rng)
+        return Crowd(states[rows], weights).distinct()
+    levels = (
+        rng.permuted(np.tile(np.arange(count), (len(problem.states), 1)), axis=1) + rng.random(count)
+    ) / count
+    columns = [
+        nodes[0] + level * (nodes[-1] - nodes[0])
+        if space.continuous
+        else nodes[(level * len(nodes)).astype(int)]
+        for space, nodes, level in zip(problem.states.values(), look.grid.axes, levels, strict=True)
+    ]
+    if problem.average:  # the gain is the same from everywhere
+        return Crowd(np.stack(columns, axis=1), np.full((count, 1), 1 / count)).distinct()
+    uniform = Crowd(np.stack(columns, axis=1), np.tile([1 / count, 0], (count, 1)))
+    return uniform.plus(
+        Crowd(look.grid.points[[values.relative[0].argmin()]], np.array([[0.0, 1.0]]))
+    ).distinct()
+
+
+def visits(look: GridLookAhead, values: GridValues, first: Crowd, workers: Workers) -> Floats:
+    """The weight `(nodes, starts)` of each node at t = 0, summed over the cycles of an infinite horizon."""
+    chains = [_chain(look, values, t, workers) for t in range(len(values.decisions))]
+    criterion, count = look.problem.criterion, look.grid.count
+    modulus, most = criterion.discount**criterion.stages, max(3, _MOST_STEPS // criterion.stages)
+    columns = []
+    for masses in first.weights.T:
+        law, total, weight = look.grid.weights_of(first.states, masses), np.zeros(count), 1.0
+        for _ in range(most):
+            moved = law
+            for chain in chains:
+                chain_kernel.multiply_left(*chain, moved, moved := np.empty(count))
+            workers.spend(sum(len(chain.weights) for chain in chains))
+            if criterion.average:  # staying put half of the time keeps a periodic chain from swinging
+                moved = (law + moved) / 2
+            total, weight = total + weight * law, weight * modulus
+            change, law = np.abs(moved - law).sum(), moved
+            if change < _SETTLED * max(1 - modulus, 0.02) * 10 or weight < _SETTLED:
+                break
+        columns.append(law / criterion.stages if criterion.average else total + weight * law / (1 - modulus))
+    return np.stack(columns, axis=1)
+
+
+def _chain(look: GridLookAhead, values: GridValues, t: int, workers: Workers) -> Links:
+    states, future = look.grid.points, values.future(t)
+
+    def links(block: tuple[int, int]) -> Links:
+        part = slice(*block)
+        stage, decision = look.follow(
+            Choices.single(states[part], values.decisions[t][part]), t, future, workers
+        )
+        assert decision.atoms is not None
+        return stage.links(decision.mix.rows, decision.atoms)
+
+    return Links.join(workers.map(links, cuts(look.nature.facing(states, t).size, CHUNK)))

@@ -1,0 +1,116 @@
+"""Solving on ever better discretisations, until the error is small enough."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from robust_control.accuracy.advice import Adviser
+from robust_control.accuracy.finer import Finer, point_count
+from robust_control.accuracy.landmarks import Landmarks
+from robust_control.accuracy.residuals import Measurement, measure
+from robust_control.arrays import Floats
+from robust_control.errors import ModelError
+from robust_control.grid.iteration import Earlier, Iteration, SolvedNodes
+from robust_control.grid.look_ahead import GridLookAhead
+
+DEFAULT_ACCURACY = 0.01
+BUDGET = 1e11  # counted work: about a minute on two cores
+
+_MARGIN = 0.7  # of the accuracy is aimed at, since the error is an estimate
+_SPARE = 0.1  # of the budget may go on that margin, on the best node, and on a large constant in the cost
+_PATIENCE = 6  # rounds without progress
+
+
+class Round(NamedTuple):
+    look: GridLookAhead
+    solved: SolvedNodes
+    measurement: Measurement
+    shortfall: float  # the objective's error over what is allowed
+    miss: float  # the same for everything that is aimed at
+
+    @property
+    def error(self) -> float:
+        return float(self.measurement.errors[0])
+
+
+class Outcome(NamedTuple):
+    best: Round
+    obstacle: str | None  # why the accuracy was not reached
+
+
+@dataclass(frozen=True)
+class Refinement:
+    """Without an `accuracy`, work is limited, and what the user's own nodes cause is reported but allowed."""
+
+    iteration: Iteration
+    adviser: Adviser
+    landmarks: Landmarks
+    accuracy: float | None
+
+    def run(self, look: GridLookAhead, earlier: Earlier | None) -> Outcome:
+        workers, close_enough, best = self.iteration.workers, np.inf, None
+        misses: list[float] = []
+        while True:
+            before = workers.spent
+            solved = self.iteration.solve(look, earlier, close_enough)
+            measurement = measure(look, solved.values, Finer(look, self.landmarks), workers)
+            allowed, goals = self._goals(measurement, solved)
+            errors = measurement.errors
+            if self.accuracy is None:
+                errors = self.adviser.own_share(look, solved.values, measurement, goals)
+            latest = Round(look, solved, measurement, errors[0] / allowed, float((errors / goals).max()))
+            best = min(best or latest, latest, key=lambda each: (max(each.shortfall, 1), each.miss))
+            misses.append(latest.miss)
+            self.iteration.progress.describe(
+                f"round {len(misses)}, error {best.error:.3g}, goal {allowed:.3g}"
+            )
+            if best.miss <= 1:
+                return Outcome(best, None)
+            try:
+                plan = self.adviser.following(look, solved.values, measurement, goals, len(misses) - 1)
+                following = None if plan is None else look.on(plan)
+            except ModelError:
+                return self._stop(best, "a finer grid would not fit in memory")
+            if following is None:
+                return self._stop(best, "what causes the error cannot be made finer")
+            if len(misses) > _PATIENCE and min(misses[-_PATIENCE:]) > 0.8 * min(misses[:-_PATIENCE]):
+                return self._stop(best, f"{_PATIENCE} rounds of refinement hardly changed it")
+            expected = workers.spent + (workers.spent - before) * _size(following) / _size(look)
+            budget = _SPARE * BUDGET if best.shortfall <= 1 else BUDGET if self.accuracy is None else math.inf
+            if expected > budget:
+                return self._stop(best, "the default budget of work is spent")
+            look, earlier, close_enough = (
+                following,
+                Earlier(look.problem, solved.values),
+                float(goals.min()) / 4,
+            )
+
+    def _stop(self, best: Round, obstacle: str) -> Outcome:
+        return Outcome(best, None if best.shortfall <= 1 else obstacle)
+
+    def _goals(self, measurement: Measurement, solved: SolvedNodes) -> tuple[float, Floats]:
+        """The error allowed in the objective, and that aimed at from each start.
+
+        An objective near 0 is judged by the spread of the costs. So is one that is mostly a constant.
+        """
+        sizes, spreads = np.abs(measurement.levels), measurement.spreads
+        noise = 4 * solved.error_bound + 1e-12 * float(np.median(solved.values.relative[0])) + 1e-300
+        accuracy = self.accuracy or DEFAULT_ACCURACY
+        allowed = accuracy * np.maximum(sizes, spreads / 20)
+        goals = np.where(spreads > 1e-9 * sizes, np.minimum(allowed, accuracy * 3 * spreads), allowed)
+        return float(allowed[0]) + noise, _MARGIN * goals + noise
+
+
+def _size(look: GridLookAhead) -> float:
+    """In proportion to the work of a round."""
+    plan = look.plan
+    nodes = math.prod(map(len, plan.disturbances.values())) if look.ambiguity.ball.reach != "observed" else 0
+    repeats = 2.5 if plan.corrected and look.problem.horizon is None else 1
+    return (
+        look.grid.count
+        * (point_count(look) + nodes)
+        * (look.slots + (40 if plan.polishing else 15))
+        * repeats
+    )
