@@ -1,4 +1,8 @@
-"""Each ball as convex constraints, written from its definition alone."""
+"""Each ball as convex constraints, written from its definition alone, and the divergences' duals."""
+
+from collections import Counter
+from decimal import Decimal, localcontext
+from fractions import Fraction
 
 import cvxpy as cp
 import numpy as np
@@ -73,3 +77,76 @@ def shared_value(name, z, p, points, radius, norm, policy=None):
     return cp.Problem(cp.Maximize(cp.min(values) if policy is None else policy @ values), rules).solve(
         solver=cp.CLARABEL
     )
+
+
+DIVERGENCES = ("kl", "burg", "hellinger", "pearson", "neyman")
+
+
+def dual_solution(name, z, weights, radius):
+    """A divergence's value, slope and influences, from its dual in decimals, which do not underflow.
+
+    The dual variable s is λ for KL, and otherwise the distance of η from the top.
+    """
+    # Pearson's η may differ from a cost only in the 320th digit.
+    digits = 400 if name == "pearson" else 60
+    with localcontext(prec=digits, Emin=-(10**9), Emax=10**9):
+        seen, e = weights > 0, Decimal(radius)
+        top = Decimal(z[seen].max() if name in ("kl", "pearson") else z.max())
+        p, gap = np.array([*map(Decimal, weights[seen])]), np.array([top - Decimal(x) for x in z[seen]])
+        p = p / p.sum()
+
+        def at(s):
+            """The dual less the top, and its derivatives in s, in the radius and in each weight."""
+            if name == "kl":
+                w = np.exp(-gap / s)
+                mean = p @ w
+                return s * (e + mean.ln()), e + mean.ln() + p @ (w * gap) / mean / s, s, s * w / mean
+            if name == "pearson":
+                w = np.maximum(s - gap, 0)
+                root = ((1 + e) * (p @ w**2)).sqrt()
+                return root - s, (1 + e) * (p @ w) / root - 1, root / (1 + e) / 2, (1 + e) * w**2 / root / 2
+            if name == "burg":
+                logs = np.array([x.ln() for x in s + gap])
+                level = (p @ logs - min(e, 10**6)).exp()
+                return s - level, 1 - level * (p @ (1 / (s + gap))), level, -level * logs
+            if name == "hellinger":
+                w = 1 / (s + gap)
+                ratio = max(1 - e / 2, Decimal(0)) / (p @ w)
+                return s - ratio**2 * (p @ w), 1 - ratio**2 * (p @ w**2), ratio, ratio**2 * w
+            w = np.sqrt(s + gap)
+            ratio = p @ w / (1 + e)
+            return s - ratio * (p @ w), 1 - ratio * (p @ (1 / w)), ratio**2, -2 * ratio * w
+
+        low, high = Decimal("1e-1500"), Decimal("1e30")
+        while high - low > max(min(high, *abs(high - gap)) / 10**16, high / 10 ** (digits - 10)):
+            middle = (low * high).sqrt() if high > 2 * low else (low + high) / 2
+            low, high = (middle, high) if at(middle)[1] < 0 else (low, middle)
+        value, _, slope, influence = at(high)
+        return float(top + value), float(slope), (influence - p @ influence).astype(float)
+
+
+def exact_transport(supply, demand, cost):
+    """The least cost of moving whole units, by shortest paths in rational arithmetic."""
+    supply, demand, count = list(supply), list(demand), len(supply)
+    cost, plan = [[Fraction(c) for c in row] for row in cost], Counter()
+    while any(supply):
+        best = {i: (0, [i]) for i in range(count) if supply[i]}  # sinks are numbered from `count`
+        arcs = [(i, count + j, c) for i, row in enumerate(cost) for j, c in enumerate(row)]
+        arcs += [(j, i, -cost[i][j - count]) for (i, j), mass in plan.items() if mass]
+        improved = True
+        while improved:
+            improved = False
+            for a, b, c in arcs:
+                if a in best and (b not in best or best[a][0] + c < best[b][0]):
+                    best[b], improved = (best[a][0] + c, [*best[a][1], b]), True
+        path = min(best[count + j] for j in range(len(demand)) if demand[j])[1]
+        forward, back = (
+            list(zip(path[::2], path[1::2], strict=True)),
+            list(zip(path[2::2], path[1::2], strict=False)),
+        )
+        mass = min(supply[path[0]], demand[path[-1] - count], *(plan[arc] for arc in back))
+        supply[path[0]] -= mass
+        demand[path[-1] - count] -= mass
+        plan.update(dict.fromkeys(forward, mass))
+        plan.subtract(dict.fromkeys(back, mass))
+    return sum(mass * cost[i][j - count] for (i, j), mass in plan.items())

@@ -12,6 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from robust_control.arrays import EPSILON, Floats
+from robust_control.bellman.closed_classes import (
+    NEARLY_ONE,
+    closed_classes,
+    long_run_means,
+    require_one_ending,
+)
 from robust_control.bellman.stage import Mix
 from robust_control.bellman.sweep import Pass, Sweeper
 from robust_control.errors import ConvergenceError
@@ -20,8 +26,8 @@ RELATIVE_TOLERANCE = 1e-9
 
 _JOINT_SETBACKS = 4  # steps without a new least span before the players are updated in turn
 _STALLED = 12
+_PROBES = 3  # steps of nature's own iteration, in search of an inexact worst case
 _VANISHING_DISCOUNTS = (1 - 1e-3, 1 - 1e-6, 1 - 1e-9)
-_NEARLY_ONE = 1 - 1e-8  # keeps the average criterion's linear system regular on any chain
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +66,42 @@ class _Iteration:
 
     def step(self, now: _Iterate, target: float) -> Floats:
         """The values of both players' current choices, to a residual span of `target`."""
-        modulus = self.modulus if self.discount < 1 else _NEARLY_ONE
+        modulus = self.modulus if self.discount < 1 else NEARLY_ONE
         return now.v + self.sweeper.linear.solve(now.backups.chains, modulus, now.residual, target)
+
+    def falls_short(self, before: _Iterate, after: _Iterate, span: float) -> bool:
+        """Whether nature's new laws do worse than its old ones would, by enough to account for `span`.
+
+        Both face one policy, so an exact worst case never does.
+        """
+        ambiguity = self.sweeper.scheme.ambiguity
+        if ambiguity.ball.compiled or after.v.max() > 2 * before.v.max():  # a wild step magnifies any error
+            return False
+        moved = change = after.v - before.v
+        for chain in reversed(before.backups.chains):
+            moved = chain.times(moved)
+        old = before.residual + before.backups.levels[0] + self.modulus * moved - change
+        shortfall = float((ambiguity.side * (old - after.residual - after.backups.levels[0])).max())
+        return shortfall > max(span / 20, 4 * (before.backups.rounding + after.backups.rounding))
+
+    def is_inexact(self, now: _Iterate) -> bool:
+        """Whether the errors of a user's worst case are what keeps the span from narrowing."""
+        span, mixes = now.span, now.backups.mixes
+        for _ in range(0 if self.sweeper.scheme.ambiguity.ball.compiled else _PROBES):
+            before, now = now, self.at(self.step(now, max(span / 1000, now.backups.rounding / 8)), mixes)
+            if self.falls_short(before, now, span):
+                return True
+        return False
+
+    def stalled(self, goal: float, bound: float) -> ConvergenceError:
+        ball = self.sweeper.scheme.ambiguity.ball
+        if ball.compiled:
+            return _unreachable(goal, bound, "the iteration stalled")
+        return ConvergenceError(
+            f"The error bound stopped at {bound:.3g}, above tol={goal:.3g}: the iteration stalled, as it "
+            f"does if {type(ball).__name__}.worst_law is inexact. Pass a larger tol=, such as "
+            f"{10 * bound:.1g}, or find the law more precisely."
+        )
 
     def reached(self, bound: float, floor: float, goal: float) -> bool:
         self.sweeper.progress.describe(f"error {bound:.1e}, goal {goal:.1e}")
@@ -102,15 +142,27 @@ def _finite(sweeper: Sweeper, tol: float | None) -> Values:
 
 
 def _discounted(iteration: _Iteration, v: Floats, tol: float | None, relative: float) -> Values:
-    """Policy iteration.
+    now, bound, goal = _policy_iteration(iteration, v, tol, relative)
+    if bound > goal:
+        raise iteration.stalled(goal, bound)
+    discount, stages, shift = iteration.discount, iteration.stages, now.middle / (1 - iteration.modulus)
+    backups, sweeps = now.backups, iteration.sweeper.sweeps
+    levels = [shift] + [backups.levels[t] + discount ** (stages - t) * shift for t in range(1, stages)]
+    return Values([now.v, *backups.relative[1:stages]], levels, backups.mixes, bound, sweeps)
+
+
+def _policy_iteration(
+    iteration: _Iteration, v: Floats, tol: float | None, relative: float
+) -> tuple[_Iterate, float, float]:
+    """Iterate until the goal is reached or out of reach. Returns the last iterate, its bound, and the goal.
 
     Updating both players at once is fastest but can cycle. If it stops making progress, each policy is
     evaluated against its own worst case before it is improved, which always converges.
     """
-    discount, stages, modulus = iteration.discount, iteration.stages, iteration.modulus
+    modulus = iteration.modulus
     least = previous = target = np.inf
     setbacks, repeats, in_turn = 0, 0, False
-    mixes: list[Mix] = []
+    tried: set[int] = set()
     while True:
         now = iteration.at(v)
         shift = now.middle / (1 - modulus)
@@ -118,11 +170,15 @@ def _discounted(iteration: _Iteration, v: Floats, tol: float | None, relative: f
         bound = now.span / 2 / (1 - modulus) + floor
         goal = max(relative * _scale(now.v), 3 * floor) if tol is None else tol
         if iteration.reached(bound, floor, goal):
-            break
+            return now, bound, goal
         setbacks = 0 if now.span < 0.999 * least else setbacks + 1
-        repeats = repeats + 1 if setbacks and _same_rows(mixes, now.backups.mixes) else 0
-        if repeats > _STALLED or setbacks > max(500, 2 * len(v)):
-            raise _unreachable(goal, bound, "the iteration stalled, as it does if a worst case is inexact")
+        if setbacks:
+            policy = hash(tuple(mix.rows.tobytes() for mix in now.backups.mixes))
+            repeats = repeats + 1 if setbacks > 1 and policy in tried else 0
+            tried.add(policy)
+            stuck = repeats > _STALLED or setbacks > max(500, 2 * len(v))
+            if stuck or (setbacks % _JOINT_SETBACKS == 0 and iteration.is_inexact(now)):
+                return now, bound, goal
         least, mixes = min(least, now.span), now.backups.mixes
         in_turn |= setbacks >= _JOINT_SETBACKS
 
@@ -135,45 +191,60 @@ def _discounted(iteration: _Iteration, v: Floats, tol: float | None, relative: f
         if in_turn:
             v = _evaluate(iteration, v, mixes, target)
 
-    backups, sweeps = now.backups, iteration.sweeper.sweeps
-    levels = [shift] + [backups.levels[t] + discount ** (stages - t) * shift for t in range(1, stages)]
-    return Values([now.v, *backups.relative[1:stages]], levels, backups.mixes, bound, sweeps)
-
-
-def _same_rows(first: list[Mix], second: list[Mix]) -> bool:
-    return all(np.array_equal(a.rows, b.rows) for a, b in zip(first, second, strict=True))
-
 
 def _evaluate(iteration: _Iteration, v: Floats, mixes: list[Mix], target: float) -> Floats:
     """Nature's own policy iteration against a fixed policy."""
+    before = None
     for step in range(100):
         now = iteration.at(v, mixes)
         if now.span <= max(2 * target, 2 * now.backups.rounding):
             break
-        v = iteration.step(now, max(target, now.span / 50 / 2**step))
+        if before is not None and iteration.falls_short(before, now, now.span):
+            break
+        before, v = now, iteration.step(now, max(target, now.span / 50 / 2**step))
     return v
 
 
 def _average(iteration: _Iteration, v: Floats, tol: float | None, relative: float) -> Values:
-    stages, first_scale = iteration.stages, None
+    stages = iteration.stages
+    now, bound = _close_gain(iteration, v, tol, relative)
+    # Where no state is better than another, every criterion has the same best policy.
+    flat = all(values.max() <= 2 * now.backups.rounding for values in now.backups.relative)
+    if not flat and len(classes := closed_classes(now.backups.chains, iteration.sweeper.linear)) > 1:
+        require_one_ending(iteration.sweeper, now.backups, classes)
+        # The equation leaves each class's level open. The limit of discounting gives each a mean of 0.
+        v = now.v - long_run_means(now.backups.chains, iteration.sweeper.linear, now.v)
+        now, bound = _close_gain(iteration, v, tol, relative)
+    gain, backups, sweeps = now.middle / stages, now.backups, iteration.sweeper.sweeps
+    levels = [0.0] + [backups.levels[t] - (stages - t) * gain for t in range(1, stages)]
+    return Values([now.v, *backups.relative[1:stages]], levels, backups.mixes, bound, sweeps, gain)
+
+
+def _close_gain(
+    iteration: _Iteration, v: Floats, tol: float | None, relative: float
+) -> tuple[_Iterate, float]:
+    """An iterate whose bracket on the gain meets the goal, and its bound."""
+    stages, least, first_scale = iteration.stages, np.inf, None
     for now in _average_iterates(iteration, v):
         first_scale = _scale(now.residual) if first_scale is None else first_scale
         floor = now.backups.rounding / stages + EPSILON * abs(now.middle)
         bound, scale = now.span / 2 / stages + floor, min(first_scale, _scale(now.v)) / stages
-        if iteration.reached(bound, floor, max(relative * scale, 3 * floor) if tol is None else tol):
-            gain, backups, sweeps = now.middle / stages, now.backups, iteration.sweeper.sweeps
-            levels = [0.0] + [backups.levels[t] - (stages - t) * gain for t in range(1, stages)]
-            return Values([now.v, *backups.relative[1:stages]], levels, backups.mixes, bound, sweeps, gain)
+        goal = max(relative * scale, 3 * floor) if tol is None else tol
+        if iteration.reached(bound, floor, goal):
+            return now, bound
+        if now.span >= least and iteration.is_inexact(now):
+            raise iteration.stalled(goal, bound)
+        least = now.span
     sign = iteration.sweeper.scheme.criterion.sign
     low, high = sorted(sign * (now.middle + side * now.span / 2) / stages for side in (-1, 1))
     raise ConvergenceError(
         f"The long-run average stays between {low:z.6g} and {high:z.6g}, so it probably depends on the "
-        "starting state. Let every state reach the others, or use discount= close to 1."
+        "starting state. Let every state reach the others, or use horizon= or a discount= close to 1."
     )
 
 
 def _average_iterates(iteration: _Iteration, v: Floats) -> Iterator[_Iterate]:
-    """Iterates of ever smaller span, until no method narrows it.
+    """Iterates of ever smaller span, until no method narrows it. The best comes again after each stall.
 
     Policy iteration is tried first. It can wander, so it is tried again from the solutions at discounts that
     tend to 1, and last from runs of (v + Tv)/2, which never widen the span.
@@ -187,8 +258,9 @@ def _average_iterates(iteration: _Iteration, v: Floats) -> Iterator[_Iterate]:
             setbacks = 0 if now.span < 0.9 * best.span else setbacks + 1
             if not setbacks:
                 yield (best := now)
+        yield best
         if discounts:
-            v = _discounted(_Iteration(iteration.sweeper, discounts.pop(0)), v, None, 1e-6).relative[0]
+            v = _policy_iteration(_Iteration(iteration.sweeper, discounts.pop(0)), v, None, 1e-6)[0].v
             if (now := iteration.at(v)).span < best.span:
                 yield (best := now)
             continue

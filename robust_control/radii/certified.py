@@ -44,8 +44,14 @@ class Evidence:
 
 
 def certified_radius(ball: Ball, evidence: Evidence) -> Floats:
+    if not ball.compiled:  # a user's `worst_law` defines the set, whichever ball it extends
+        raise _unknown(ball)
     radius = _asymptotic(ball, evidence) if ball.bound == "asymptotic" else _finite_sample(ball, evidence)
     return np.minimum(radius, ball.covering_radius(evidence.diameters))
+
+
+def _unknown(ball: Ball) -> ModelError:
+    return ModelError(f"No certified radius is known for {type(ball).__name__}. Give it a radius, {_TUNE}.")
 
 
 def _asymptotic(ball: Ball, evidence: Evidence) -> Floats:
@@ -63,7 +69,7 @@ def _asymptotic(ball: Ball, evidence: Evidence) -> Floats:
 
 @singledispatch
 def _finite_sample(ball: Ball, evidence: Evidence) -> Floats:
-    raise ModelError(f"No certified radius is known for {type(ball).__name__}. Give it a radius, {_TUNE}.")
+    raise _unknown(ball)
 
 
 @_finite_sample.register

@@ -1,9 +1,10 @@
 """The base class of every ambiguity set."""
 
 import copy
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -40,6 +41,13 @@ class WorstCase:
     weights: Floats
 
 
+class _Offer(NamedTuple):
+    """What a call of `worst_law` needs beyond its row."""
+
+    points: Floats
+    ball: "Ball"  # one that knows the variables' names
+
+
 class Ball:
     """All laws within `radius` of the nominal one.
 
@@ -58,7 +66,7 @@ class Ball:
 
     reach: ClassVar[Literal["observed", "costliest", "anywhere"]] = "anywhere"
     convex: ClassVar[bool] = False
-    compiled: ClassVar[bool] = False  # the worst case releases the GIL, so threads help
+    compiled: ClassVar[bool] = False  # a built-in kernel finds the worst case: exactly, and without the GIL
     needs_positions: ClassVar[bool] = False
     largest_radius: ClassVar[float] = np.inf  # every law lies within this of every other
 
@@ -115,14 +123,7 @@ class Ball:
             raise ModelError(f"worst_case needs a numeric radius, which {self} lacks. Use with_radius.")
         z = finite_floats(costs, "costs")
         p = read_pmf(weights, z.shape, "weights")
-        coordinates = read_coordinates(points, len(p))
-        order = np.lexsort(coordinates.T[::-1])
-        geometry = self.prepare(Layouts.single(coordinates[order], p[order] > 0), self.radius, ())
-        first = np.zeros(1, dtype=np.int64)
-        batch = Batch(z[order], first, np.array([len(z)]), p[order], first, first, Workspace())
-        worst = Worst.empty(batch, np.empty(len(z)))
-        self.maximise(batch, geometry, np.array([self.radius]), worst)
-        return WorstCase(float(worst.value[0]), worst.q[np.argsort(order)])
+        return solve_row(self.prepare, self.maximise, z, p, read_coordinates(points, len(p)), self.radius)
 
     def distance(self, q: Any, p: Any, points: Any = None) -> float:
         """The distance from the centre `p` to the candidate `q`, two laws on the same points."""
@@ -155,7 +156,12 @@ class Ball:
 
     def prepare(self, layouts: Layouts, radius: float, names: tuple[str, ...]) -> Any:
         """Whatever `maximise` needs to know of the points, for radii up to `radius`."""
-        return layouts.points[:, 0] if layouts.points.shape[1] == 1 else layouts.points
+        points = layouts.points[:, 0] if layouts.points.shape[1] == 1 else layouts.points
+        return _Offer(points, self._for_variables(names))
+
+    def _for_variables(self, names: tuple[str, ...]) -> Self:
+        """This ball, able to apply its settings by name to columns of coordinates."""
+        return self
 
     def effort(self, geometry: Any) -> float:
         """Roughly the nanoseconds that `maximise` spends on each outcome."""
@@ -168,43 +174,47 @@ class Ball:
 
         Slopes are needed only if `scales` is given: for each row, the largest radius that they serve.
         """
-        for row, (z, p, points, q) in enumerate(_rows(batch, geometry, out.q)):
+        for row, (z, p, points, q) in enumerate(_rows(batch, geometry.points, out.q)):
             radius = radii[row]
             out.magnitude[row] = np.abs(z).max()
             if not np.isfinite(out.magnitude[row]):
                 out.value[row] = np.nan
                 continue
-            q[:] = self._checked_law(z, p, points, radius)
+            q[:] = geometry.ball._checked_law(z, p, points, radius)
             out.value[row] = q @ z
             if scales is not None:
                 # A chord of a concave function bounds it like a tangent, outside the chord's own short span.
-                step = 1e-6 * (scales[row] or 1.0)
-                out.slope[row] = max((self._checked_law(z, p, points, radius + step) - q) @ z, 0) / step
+                scale, order, step = scales[row] or 1.0, self.order, 1e-6
+                wider = scale * ((radius / scale) ** order + step) ** (1 / order)
+                rise = max((geometry.ball._checked_law(z, p, points, wider) - q) @ z, 0)
+                out.slope[row] = rise / step * order * (radius / scale) ** (order - 1) / scale
                 out.magnitude[row] += 1e5 * np.ptp(z) + 1e4 * out.magnitude[row]
 
     def influence(self, batch: Batch, geometry: Any, radii: Floats, worst: Worst) -> Floats:
         """Fill `worst`, and return the value's derivative in each weight, up to a constant."""
         self.maximise(batch, geometry, radii, worst)
         influence, step = np.zeros(len(batch.z)), 1e-6
-        for row, (z, p, points, h) in enumerate(_rows(batch, geometry, influence)):
+        for row, (z, p, points, h) in enumerate(_rows(batch, geometry.points, influence)):
             for k in np.flatnonzero(p):
                 tilted = (1 - step) * p
                 tilted[k] += step
-                h[k] = (self._checked_law(z, tilted, points, radii[row]) @ z - worst.value[row]) / step
+                law = geometry.ball._checked_law(z, tilted, points, radii[row])
+                h[k] = (law @ z - worst.value[row]) / step
         return influence
 
     def _checked_law(self, z: Floats, p: Floats, points: Floats, radius: float) -> Floats:
-        if radius == 0:
+        if radius == 0 and not self.acts_at_zero:
             return p
         what = f"{type(self).__name__}.worst_law at radius {radius:g}"
         try:
             law = self.worst_law(z.copy(), p.copy(), points.copy(), float(radius))
-        except ModelError:
-            raise
         except Exception as error:
-            raise ModelError(
-                f"{what} raised {error!r}. It must take (costs, weights, points, radius)."
-            ) from error
+            if isinstance(error, TypeError) and not _takes_four_arguments(self.worst_law):
+                raise ModelError(
+                    f"{what} raised {error!r}. It must take (self, costs, weights, points, radius)."
+                ) from error
+            error.add_note(f"Raised in {what}.")
+            raise
         if law is None or (isinstance(law, tuple) and not all(map(is_number, law))):
             raise ModelError(
                 f"{what} returned {law!r:.40}. It must return just the law, one probability a point."
@@ -243,6 +253,32 @@ class Ball:
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
         return twin
+
+
+def _takes_four_arguments(method: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(method).bind(*range(4))
+    except TypeError:
+        return False
+    return True
+
+
+def solve_row(
+    prepare: Callable[[Layouts, float, tuple[str, ...]], Any],
+    maximise: Callable[[Batch, Any, Floats, Worst], None],
+    z: Floats,
+    p: Floats,
+    coordinates: Floats,
+    radius: float,
+) -> WorstCase:
+    """One law's worst case, from a ball's methods for batches."""
+    order = np.lexsort(coordinates.T[::-1])
+    geometry = prepare(Layouts.single(coordinates[order], p[order] > 0), radius, ())
+    first = np.zeros(1, dtype=np.int64)
+    batch = Batch(z[order], first, np.array([len(z)]), p[order], first, first, Workspace())
+    worst = Worst.empty(batch, np.empty(len(z)))
+    maximise(batch, geometry, np.array([radius], dtype=np.float64), worst)
+    return WorstCase(float(worst.value[0]), worst.q[np.argsort(order)])
 
 
 def _rows(batch: Batch, points: Floats, like_z: Floats) -> Any:

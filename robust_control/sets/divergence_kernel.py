@@ -6,7 +6,8 @@ Let u = (top − z) / span, in [0, 1]. Each divergence tilts the nominal law by 
                        Hellinger  1/(1 + s)²     Neyman  1/√(1 + s)
 
 The divergence d(θ) rises from 0, and one root finder solves d(θ) = ε. The last three may reach a top that
-has p = 0. If their limit θ = ∞ is still inside the ball, the remaining mass goes there.
+has p = 0, or next to none. If their limit θ = ∞ is still inside the ball, the remaining mass goes there.
+Pearson's tilt is in closed form, since with tiny weights it needs 1 − θu to more digits than θ has.
 """
 
 import math
@@ -14,7 +15,7 @@ import math
 import numpy as np
 
 from robust_control.arrays import EPSILON, Floats, Ints
-from robust_control.runtime.jit import fusing_helper, helper, kernel, summing_helper
+from robust_control.runtime.jit import finite_helper, fusing_helper, helper, kernel, summing_helper
 
 KL, PEARSON, BURG, HELLINGER, NEYMAN = range(5)
 SCRATCH_ROWS = 3
@@ -22,26 +23,35 @@ SCRATCH_ROWS = 3
 _MOST_STEPS = 200
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first is short, so multiples are exact
 _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
-_STEEPEST = 1e70  # beyond this θ, the value is the top to every digit
+_NEGLIGIBLE = 1e-34  # a mass on the top that changes no divergence which can reach it, even by its root
+_TIED = 1e-60  # a smaller u counts as 0
+_VANISHING = 1e-80  # stands for 0 beside every other u, but can be divided by
+_STEEPEST = 1e130  # beyond this θ, the value is the top to every digit, unless its mass is negligible
+_LEAST_NORMAL, _LARGEST = float(np.finfo(float).smallest_normal), float(np.finfo(float).max)
+# Exact scalings, which keep the products with the least weights from underflowing.
+_KL_DOUBLINGS = 128
+_PEARSON_LIFT = 2.0**400
+_WEIGHT_LIFT = 2.0**64
 
 
 @fusing_helper
 def _decay(theta: float, u: Floats, w: Floats, n: int) -> None:
-    """w = exp(−θu), to the last place or two. Unlike the library's exp, this vectorises."""
+    """w ∝ exp(−θu), to the last place or two. Unlike the library's exp, this vectorises."""
     for k in range(n):
-        s = theta * u[k] if theta * u[k] < 708.0 else 708.0
+        s = theta * u[k] if theta * u[k] < 796.0 else 796.0
         halvings = np.rint(s * (1 / math.log(2)))
         rest, series = (halvings * _LN2_HIGH - s) + halvings * _LN2_LOW, 0.0
         for coefficient in _EXP_SERIES:
             series = series * rest + coefficient
-        w[k] = series * np.int64((1023 - np.int32(halvings)) << 52).view(np.float64) * (s < 708.0)
+        power = np.int64((1023 + _KL_DOUBLINGS - np.int32(halvings)) << 52).view(np.float64)
+        w[k] = series * power if s < 796.0 else 0.0
 
 
 @summing_helper
 def _tilt(kind: int, base: float, theta: float, u: Floats, p: Floats, w: Floats, n: int) -> tuple[float, ...]:
     """Fill w. Returns d, its derivative in ln θ, E w, and θ/span times the value's slope in ε.
 
-    `base` is the 1 in 1 + s; it is 0 in the limit θ = ∞.
+    `base` is the 1 in 1 + s; it vanishes in the limit θ = ∞.
     """
     a = b = c = 0.0
     if kind == KL:
@@ -51,14 +61,10 @@ def _tilt(kind: int, base: float, theta: float, u: Floats, p: Floats, w: Floats,
             a += p[k] * w[k]
             b += p[k] * w[k] * s
             c += p[k] * w[k] * s * s
-        return -b / a - math.log(a), c / a - (b / a) ** 2, a, 1.0
-    if kind == PEARSON:
-        for k in range(n):
-            w[k] = max(1.0 - theta * u[k], 0.0)
-            a += p[k] * w[k]
-            b += p[k] * w[k] * w[k]
-            c += p[k] if w[k] > 0 else 0.0
-        return b / (a * a) - 1, 2 * (b * c - a * a) / (a * a * a), a, a / 2
+        log_mean = (
+            math.log(a * 0.5**_KL_DOUBLINGS) if a > 1e-200 else math.log(a) - _KL_DOUBLINGS * math.log(2)
+        )
+        return -b / a - log_mean, c / a - (b / a) ** 2, a, 1.0
     if kind == BURG:
         for k in range(n):
             w[k] = 1 / (base + theta * u[k])
@@ -104,7 +110,9 @@ def _observed_share(kind: int, d: float, radius: float) -> tuple[float, float]:
         share = math.exp(d - radius)
         return share, share
     if kind == HELLINGER:
-        root = max(1 - radius / 2, 0.0) / (1 - d / 2)
+        if radius >= 2:
+            return 0.0, 0.0
+        root = (1 - radius / 2) / (1 - d / 2)
         return root * root, root / (1 - d / 2)
     share = (1 + d) / (1 + radius)
     return share, share / (1 + radius)
@@ -121,7 +129,9 @@ def _find_tilt(
     for step in range(_MOST_STEPS):
         d, derivative, mean, rate = _tilt(kind, 1.0, theta, u, p, w, n)
         rate /= theta
-        if abs(d - radius) <= 8 * EPSILON * (1 + radius) or (d < radius and theta >= _STEEPEST):
+        if d < radius and theta >= _STEEPEST:
+            return mean, 0.0
+        if abs(d - radius) <= 8 * EPSILON * (1 + radius):
             break
         if d < radius:
             low = theta
@@ -130,11 +140,12 @@ def _find_tilt(
         if high - low <= 4 * EPSILON * low:
             break
         move = math.log(radius / d) * d / derivative if d > 0 and derivative > 0 else np.nan
-        if not abs(move) <= stride:
+        bracketed = low > 0 and high < np.inf
+        # Where d is flat, its derivative is rounding, and Newton's moves may creep.
+        if not abs(move) <= stride or (not bracketed and step > 12 and abs(move) > last_move / 2):
             move = stride if d < radius else -stride
             stride *= 2
         trial = min(theta * math.exp(move), _STEEPEST)
-        bracketed = low > 0 and high < np.inf
         if bracketed and (not low < trial < high or (step > 5 and abs(move) > last_move / 2)):
             trial = math.sqrt(low) * math.sqrt(high)
             move = math.log(trial / theta)
@@ -161,27 +172,106 @@ def _first_tilt(kind: int, radius: float, mean: float, variance: float) -> float
     """The θ of the small-radius expansion, in which ln w is linear in u around its mean."""
     curvature = 2.0 if kind in (KL, BURG) else 4.0 if kind == HELLINGER else 1.0
     steepness = math.sqrt(curvature * radius / max(variance, 1e-300))
-    if kind == PEARSON:
-        return steepness / (1 + steepness * mean)
     if kind != KL:
         steepness *= 0.5 if kind == HELLINGER else 2.0 if kind == NEYMAN else 1.0
         steepness /= max(1 - steepness * mean, 0.25)
     return min(steepness, _STEEPEST)
 
 
+@summing_helper
+def _moments_within(x: Floats, p: Floats, n: int, limit: float, centre: float) -> tuple[float, ...]:
+    """The mass up to `limit` and beyond it; Σ p·g, Σ p·|g| and Σ p·g² up to it, for g = x − centre."""
+    kept = dropped = first = absolute = second = 0.0
+    for k in range(n):
+        mass, gap = p[k] if x[k] <= limit else 0.0, x[k] - centre
+        kept += mass
+        dropped += 0.0 if x[k] <= limit else p[k]
+        first += mass * gap
+        absolute += abs(mass * gap)
+        second += mass * gap * gap
+    return kept, dropped, first, absolute, second
+
+
+@summing_helper
+def _count_between(x: Floats, n: int, low: float, high: float) -> int:
+    count = 0
+    for k in range(n):
+        count += (x[k] > low) & (x[k] <= high)
+    return count
+
+
+@helper
+def _least_beyond(x: Floats, n: int, limit: float) -> float:
+    least = _LARGEST
+    for k in range(n):
+        if limit < x[k] < least:
+            least = x[k]
+    return least
+
+
+@helper
+def _pearson_tilt(radius: float, mean: float, u: Floats, p: Floats, w: Floats, n: int) -> tuple[float, float]:
+    """Fill w. Returns E w, and the slope over the span.
+
+    If the points that keep some mass have mass c, mean m and deviation σ, then w = (m + reach − u)₊ with
+    reach = σ/√((1 + ε)c − 1). Too many points give too long a reach, so dropping those beyond it converges.
+    The mean is `centre + offset`, which keeps its digits when nearly all the mass is on one point.
+    """
+    for k in range(n):
+        w[k] = u[k] * _PEARSON_LIFT
+    limit, centre = _PEARSON_LIFT, mean * _PEARSON_LIFT
+    kept, offset, reach = 1.0, 0.0, 1.0
+    for _ in range(4 * n + 8):
+        kept, dropped, first, absolute, second = _moments_within(w, p, n, limit, centre)
+        offset = first / kept
+        if abs(first) > 0.75 * absolute and centre + offset != centre:
+            centre += offset
+            continue
+        scatter, excess = second - first * offset, radius * kept - dropped
+        reach = 1e280
+        if scatter > 0 and excess > 0:
+            reach = min(math.sqrt(scatter) / math.sqrt(kept) / math.sqrt(excess), reach)
+        if scatter <= 0 or excess < 1e-6 * dropped:  # the excess may be rounding alone
+            reach = min(reach, (_least_beyond(w, n, limit) - centre) - offset)
+        edge = centre + (offset + reach)
+        if edge - centre > offset + reach:
+            edge *= 1 - EPSILON / 2
+        if edge >= limit or _count_between(w, n, edge, limit) == 0:
+            break
+        limit = edge
+    for k in range(n):
+        w[k] = max((offset + reach) - (w[k] - centre), 0.0) if w[k] <= limit else 0.0
+    return kept * reach, kept * reach / (2 * _PEARSON_LIFT)
+
+
+@finite_helper
+def _extremes(x: Floats, n: int) -> tuple[float, float]:
+    top = bottom = x[0]
+    for k in range(n):
+        top, bottom = x[k] if x[k] > top else top, x[k] if x[k] < bottom else bottom
+    return top, bottom
+
+
+@summing_helper
+def _dot(x: Floats, y: Floats, n: int) -> float:
+    total = 0.0
+    for k in range(n):
+        total += x[k] * y[k]
+    return total
+
+
 @helper
 def _solve_row(
     kind: int, z: Floats, weights: Floats, radius: float, q: Floats, u: Floats, p: Floats, w: Floats
 ) -> tuple[float, float, float]:
-    n, top, bottom, poison = 0, -np.inf, np.inf, 0.0
+    n, poison = 0, 0.0
     for k in range(len(z)):
         u[n], p[n] = z[k], weights[k]
         n += weights[k] > 0
         poison += 0.0 * z[k]
     if poison != 0:
         return np.nan, 0.0, 0.0
-    for k in range(n):
-        top, bottom = max(top, u[k]), min(bottom, u[k])
+    top, bottom = _extremes(u, n)
     unobserved = -1
     if kind >= BURG and n < len(z) and radius > 0:
         for k in range(len(z)):
@@ -189,40 +279,60 @@ def _solve_row(
                 top, unobserved = z[k], k
     span = top - bottom
     for k in range(n):
-        u[k] = (top - u[k]) / span if span > 0 else 0.0
+        depth = (top - u[k]) / span
+        u[k] = depth if depth > _TIED else 0.0
     mean_u, variance, top_mass = _moments(u, p, n)
 
     share, total, slope, loss_rate, settled = 1.0, 1.0, 0.0, 0.0, True
     if radius == 0 or span == 0:
         for k in range(n):
             w[k] = 1.0
-    elif unobserved >= 0:
-        d, _, total, _ = _tilt(kind, 0.0, 1.0, u, p, w, n)
+    elif kind >= BURG and top_mass < _NEGLIGIBLE:
+        below_top = p
+        if top_mass > 0:
+            below_top = q  # free until the end
+            for k in range(n):
+                below_top[k] = p[k] if u[k] > 0 else 0.0
+        d, _, total, _ = _tilt(kind, _VANISHING, 1.0, u, below_top, w, n)
         settled = d <= radius
         if settled:
             share, loss_rate = _observed_share(kind, d, radius)
+            if top_mass > 0:  # the top keeps its own weight too
+                for k in range(n):
+                    w[k] = w[k] if u[k] > 0 else total
     elif radius >= _saturation(kind, top_mass):
         total = top_mass
         for k in range(n):
             w[k] = 1.0 if u[k] == 0 else 0.0
+    elif kind == PEARSON:
+        total, slope = _pearson_tilt(radius, mean_u, u, p, w, n)
     else:
         settled = False
     if not settled:
         total, slope = _find_tilt(kind, radius, _first_tilt(kind, radius, mean_u, variance), u, p, w, n)
 
-    shortfall, scale = 0.0, 1 / total
+    scale = 1 / (total * _WEIGHT_LIFT)
     for k in range(n):
-        w[k] *= p[k] * scale
-        shortfall += w[k] * u[k]
+        w[k] = (w[k] * scale) * (p[k] * _WEIGHT_LIFT)
+    shortfall = _dot(w, u, n)
+    # Burg and Neyman are infinite if any weight underflows to 0.
+    floor = _LEAST_NORMAL if kind in (BURG, NEYMAN) and radius < np.inf else 0.0
     n = 0
     for k in range(len(z)):
-        q[k] = share * w[n] if weights[k] > 0 else 0.0
+        q[k] = max(share * w[n], min(weights[k], floor)) if weights[k] > 0 else 0.0
         n += weights[k] > 0
-    if unobserved >= 0:
+    if share < 1 and top_mass > 0:
+        n = 0
+        for k in range(len(z)):
+            q[k] += (1 - share) * (weights[k] / top_mass) if weights[k] > 0 and u[n] == 0 else 0.0
+            n += weights[k] > 0
+    elif share < 1:
         q[unobserved] = 1 - share
     slope += loss_rate * shortfall
     # d is known to a few units in the last place of 1, and the value to that times the slope.
     noise = span * min(slope, 1e5) / 4 if radius > 0 else 0.0
+    if kind == KL and 0 < slope < 0.02:  # the last place of θ = 1/slope shows if θ is large
+        noise += span * shortfall * (1 - shortfall) * min(1 / slope, 800.0) / 4
     return top - span * share * shortfall, span * slope, max(abs(top), abs(bottom)) + noise
 
 
@@ -251,6 +361,20 @@ def maximise(
         )
 
 
+@helper
+def _influence_at(kind: int, slope: float, q: float, p: float) -> float:
+    """In an order that overflows only if the result does: q/p alone may."""
+    if kind == KL:
+        return slope * (q / math.sqrt(p)) / math.sqrt(p)
+    if kind == PEARSON:
+        return slope * (q / math.sqrt(p)) ** 2 / p
+    if kind == BURG:
+        return slope * (math.log(q / p) if q < 1e300 * p else math.log(q) - math.log(p))
+    if kind == HELLINGER:
+        return slope * math.sqrt(q) / math.sqrt(p)
+    return -2 * slope * (p / q)
+
+
 @kernel
 def influence(
     kind: int, z: Floats, start: Ints, size: Ints, weights: Floats, weight_start: Ints, radii: Floats,
@@ -263,10 +387,4 @@ def influence(
             if radii[row] == 0:
                 out[at] = z[at]
             elif p > 0 and slope[row] > 0:
-                t = q[at] / p
-                if kind in (KL, PEARSON):
-                    out[at] = slope[row] * (t if kind == KL else t * t)
-                else:
-                    out[at] = slope[row] * (
-                        math.log(t) if kind == BURG else math.sqrt(t) if kind == HELLINGER else -2 / t
-                    )
+                out[at] = min(_influence_at(kind, slope[row], q[at], p), _LARGEST)

@@ -6,15 +6,14 @@ import numpy as np
 
 from robust_control.arrays import Floats
 from robust_control.sets import divergence_kernel as kernel
-from robust_control.sets.base import Ball
 from robust_control.sets.batch import Batch, Worst
+from robust_control.sets.built_in import BuiltInBall
 
 
-class Divergence(Ball):
+class Divergence(BuiltInBall):
     """d(q, p) = Σ p·f(q/p) for a convex f."""
 
     convex = True
-    compiled = True
     curvature: ClassVar[float]  # f″(1)/2: near p, the divergence is this times χ²
     _kind: ClassVar[int]
 
@@ -24,7 +23,7 @@ class Divergence(Ball):
         raise NotImplementedError
 
     def _distance(self, q: Floats, p: Floats, points: Floats) -> float:
-        with np.errstate(divide="ignore"):
+        with np.errstate(divide="ignore", over="ignore"):
             return max(float(self._terms(q[q != p], p[q != p]).sum()), 0.0)
 
     def radius_for(self, steps: Floats, points: Floats, weights: Floats, names: tuple[str, ...]) -> Floats:
@@ -37,9 +36,7 @@ class Divergence(Ball):
     def effort(self, geometry: Any) -> float:
         return 15.0
 
-    def maximise(
-        self, batch: Batch, geometry: Any, radii: Floats, out: Worst, scales: Floats | None = None
-    ) -> None:
+    def _run_kernel(self, batch: Batch, geometry: Any, radii: Floats, out: Worst) -> None:
         space = batch.workspace.array("divergence", kernel.SCRATCH_ROWS * (int(batch.size.max()) + 1))
         kernel.maximise(self._kind, *batch[:5], radii, *out, space)
 
@@ -51,8 +48,9 @@ class Divergence(Ball):
 
 
 def _relative_entropy(q: Floats, p: Floats) -> Floats:
-    held = q > 0
-    return q[held] * np.log(q[held] / p[held])
+    q, p = q[q > 0], p[q > 0]
+    ratio = q / p
+    return q * np.where(ratio < np.inf, np.log(ratio), np.log(q) - np.log(p))
 
 
 class KL(Divergence):
@@ -73,7 +71,7 @@ class PearsonChiSquared(Divergence):
 
     @staticmethod
     def _terms(q: Floats, p: Floats) -> Floats:
-        return (q - p) ** 2 / p
+        return ((q - p) / np.sqrt(p)) ** 2
 
 
 class Burg(Divergence):
@@ -110,4 +108,4 @@ class NeymanChiSquared(Divergence):
 
     @staticmethod
     def _terms(q: Floats, p: Floats) -> Floats:
-        return (q - p) ** 2 / q
+        return ((q - p) / np.sqrt(q)) ** 2

@@ -23,6 +23,7 @@ class Ground:
 
     metric: str = "euclidean"
     scale: Any = None
+    names: tuple[str, ...] = ()  # of the variables, for callers that have only coordinates
 
     def __post_init__(self) -> None:
         if self.metric not in METRICS:
@@ -35,6 +36,7 @@ class Ground:
     def units(self, count: int, names: tuple[str, ...] = ()) -> Floats:
         scale = 1.0 if self.scale is None else self.scale
         if isinstance(scale, Mapping):
+            names = names or self.names
             if set(scale) != set(names):
                 raise ModelError(
                     f"scale names {list(scale)}, but the variables are {list(names) or 'unnamed'}."

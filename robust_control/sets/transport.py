@@ -1,6 +1,9 @@
 """Balls that move mass: first at a cost within a budget, then a share of it anywhere for free."""
 
-from typing import Any, ClassVar
+import copy
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -9,18 +12,18 @@ from robust_control.errors import ModelError
 from robust_control.inputs.numbers import is_number
 from robust_control.sets import distances
 from robust_control.sets import transport_kernel as kernel
-from robust_control.sets.base import Ball, Radius
+from robust_control.sets.base import Radius
 from robust_control.sets.batch import Batch, Layouts, Worst
+from robust_control.sets.built_in import BuiltInBall
 from robust_control.sets.geometry import Geometry, Ground, build_geometry
 
 _NO_INFLUENCE = np.empty(0)
 
 
-class Transport(Ball):
+class Transport(BuiltInBall):
     """The free share is `_fixed_share + _share_rate * radius`."""
 
     convex = True
-    compiled = True
     _fixed_share = 0.0
     _share_rate = 0.0
 
@@ -33,9 +36,7 @@ class Transport(Ball):
             return 10.0 + 2.0 * len(geometry.route_targets) / len(geometry.route_bounds)
         return 5.0 if geometry.search == kernel.STILL else 25.0
 
-    def maximise(
-        self, batch: Batch, geometry: Any, radii: Floats, out: Worst, scales: Floats | None = None
-    ) -> None:
+    def _run_kernel(self, batch: Batch, geometry: Any, radii: Floats, out: Worst) -> None:
         self._run(batch, geometry, radii, out, _NO_INFLUENCE)
 
     def influence(self, batch: Batch, geometry: Any, radii: Floats, worst: Worst) -> Floats:
@@ -67,7 +68,7 @@ class TotalVariation(Transport):
     largest_radius = 1.0
     _share_rate = 1.0
 
-    def prepare(self, layouts: Layouts, radius: float, names: tuple[str, ...]) -> Geometry:
+    def _kernel_geometry(self, layouts: Layouts, radius: float, names: tuple[str, ...]) -> Geometry:
         return Geometry()
 
     def variation_bound(self, radius: float, spacing: float) -> float:
@@ -119,8 +120,15 @@ class GroundedTransport(Transport):
         steps = directions * self.ground.units(directions.shape[1], names)
         return steps / self.ground.length(steps, names)[:, None]
 
-    def prepare(self, layouts: Layouts, radius: float, names: tuple[str, ...]) -> Geometry:
+    def _kernel_geometry(self, layouts: Layouts, radius: float, names: tuple[str, ...]) -> Geometry:
         return build_geometry(layouts, self.ground, self.order, radius, names)
+
+    def _for_variables(self, names: tuple[str, ...]) -> Self:
+        if not isinstance(self.scale, Mapping):
+            return self
+        named = copy.copy(self)
+        named.ground = replace(self.ground, names=names)
+        return named
 
     def settings(self) -> dict[str, Any]:
         metric = None if self.metric == "euclidean" else self.metric

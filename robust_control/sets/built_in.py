@@ -1,0 +1,64 @@
+"""The base of the balls that have a kernel, and what a user's subclass of one keeps."""
+
+from typing import Any
+
+import numpy as np
+
+from robust_control.arrays import Floats, distinct_rows
+from robust_control.errors import ModelError
+from robust_control.inputs.numbers import finite_floats, is_number
+from robust_control.sets.base import Ball, read_coordinates, read_pmf, solve_row
+from robust_control.sets.batch import Batch, Layouts, Worst
+
+# A new `worst_law` makes a new set, of which none of these is known.
+_TRUE_OF_THE_KERNEL = (
+    "compiled", "reach", "convex", "largest_radius", "covering_radius", "variation_bound",
+    "prepare", "effort", "maximise", "influence",
+)  # fmt: skip
+
+
+class BuiltInBall(Ball):
+    """A subclass that overrides `worst_law` becomes a user's ball, with this one's settings and distance."""
+
+    compiled = True
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if cls.worst_law is BuiltInBall.worst_law:
+            return
+        for name in _TRUE_OF_THE_KERNEL:
+            owner = next(each for each in cls.__mro__ if name in vars(each))
+            if owner.__module__.startswith(f"{__package__}."):
+                setattr(cls, name, vars(Ball)[name])
+
+    def worst_law(self, costs: Floats, weights: Floats, points: Floats, radius: float) -> Floats:
+        if not (is_number(radius) and radius >= 0):
+            raise ModelError(f"The radius must be a number from 0, not {radius!r}.")
+        z = finite_floats(costs, "costs")
+        p, coordinates = read_pmf(weights, z.shape, "weights"), read_coordinates(points, len(z))
+        offered = np.arange(len(z))
+        if self.needs_positions:
+            # A grid may offer one place twice. The costliest copy stands for all.
+            coordinates, places = distinct_rows(coordinates)
+            by_cost = np.argsort(-z, kind="stable")
+            offered = by_cost[np.unique(places[by_cost], return_index=True)[1]]
+            p = np.bincount(places, p).astype(np.float64)
+        law = np.zeros(len(z))
+        law[offered] = solve_row(
+            self._kernel_geometry, self._run_kernel, z[offered], p, coordinates, radius
+        ).weights
+        return law
+
+    def prepare(self, layouts: Layouts, radius: float, names: tuple[str, ...]) -> Any:
+        return self._kernel_geometry(layouts, radius, names)
+
+    def maximise(
+        self, batch: Batch, geometry: Any, radii: Floats, out: Worst, scales: Floats | None = None
+    ) -> None:
+        self._run_kernel(batch, geometry, radii, out)
+
+    def _kernel_geometry(self, layouts: Layouts, radius: float, names: tuple[str, ...]) -> Any:
+        return None
+
+    def _run_kernel(self, batch: Batch, geometry: Any, radii: Floats, out: Worst) -> None:
+        raise NotImplementedError
