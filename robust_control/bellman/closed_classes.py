@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from robust_control.arrays import Floats, Ints
+from robust_control.bellman import closed_classes_kernel as kernel
 from robust_control.bellman.chain import Chain, ChainSolver
 from robust_control.bellman.stage import Mix
 from robust_control.bellman.sweep import Pass, Sweeper
@@ -18,7 +19,7 @@ from robust_control.errors import ModelError
 
 NEARLY_ONE = 1 - 1e-8  # keeps the average criterion's linear system regular on any chain
 
-_NO_LINK = 1e-12  # a smaller probability is rounding, as in interpolating at a node
+_QUICK_PASSES = 32
 
 
 def long_run_means(chains: Sequence[Chain], solver: ChainSolver, x: Floats) -> Floats:
@@ -28,6 +29,9 @@ def long_run_means(chains: Sequence[Chain], solver: ChainSolver, x: Floats) -> F
 
 def closed_classes(chains: Sequence[Chain], solver: ChainSolver) -> Ints:
     """One state of each closed class, at the first stage."""
+    state = _frequent_state(chains)
+    if _is_soon_reached_from_all(chains, state):
+        return np.array([state])
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components
 
@@ -36,7 +40,7 @@ def closed_classes(chains: Sequence[Chain], solver: ChainSolver) -> Ints:
         # Too large to hold, so first ask whether it forgets where it started, which takes only products.
         means = long_run_means(chains, solver, np.random.default_rng(0).random(count))
         if np.ptp(means) < 1e-5:
-            return np.zeros(1, dtype=np.int64)
+            return np.array([state])
     graph = _graph(chains[0])
     if len(chains) > 1:  # a node for each stage and state
         stacked = sparse.vstack([graph, *map(_graph, chains[1:])], format="csr")
@@ -49,6 +53,34 @@ def closed_classes(chains: Sequence[Chain], solver: ChainSolver) -> Ints:
     closed[sources[sources != labels[graph.indices]]] = False
     present, states = np.unique(labels[:count], return_index=True)
     return states[closed[present]]
+
+
+def _frequent_state(chains: Sequence[Chain]) -> int:
+    """Where the likeliest moves lead, which is nearly always within a closed class."""
+    ends = np.arange(chains[0].count)
+    moves = np.empty_like(ends)
+    for chain in chains:
+        for piece in chain._pieces:
+            kernel.likeliest_moves(*piece.load(), piece.first, moves[piece.first : piece.last])
+        ends = moves[ends]
+    for _ in range(len(ends).bit_length()):
+        ends = ends[ends]
+    return int(np.bincount(ends).argmax())
+
+
+def _is_soon_reached_from_all(chains: Sequence[Chain], state: int) -> bool:
+    """If so, there is one closed class. This costs a small part of a search of the whole graph."""
+    marked = np.zeros((len(chains), chains[0].count), dtype=bool)
+    marked[0, state] = True
+    for _ in range(_QUICK_PASSES):
+        new = 0
+        for t, chain in reversed(list(enumerate(chains))):
+            for piece in chain._pieces:
+                own = marked[t, piece.first : piece.last]
+                new += kernel.mark_predecessors(*piece.load(), marked[(t + 1) % len(chains)], own)
+        if marked[0].all() or not new:
+            break
+    return bool(marked[0].all())
 
 
 def require_one_ending(sweeper: Sweeper, backups: Pass, classes: Ints) -> None:
@@ -82,7 +114,7 @@ def _graph(chain: Chain) -> Any:
     from scipy import sparse
 
     matrix = chain.sparse()
-    linked = matrix.data > _NO_LINK
+    linked = matrix.data > kernel.NO_LINK
     bounds = np.append(0, np.cumsum(linked))[matrix.indptr].astype(matrix.indptr.dtype)
     return sparse.csr_array((matrix.data[linked], matrix.indices[linked], bounds), matrix.shape)
 

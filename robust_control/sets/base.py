@@ -126,7 +126,10 @@ class Ball:
         return solve_row(self.prepare, self.maximise, z, p, read_coordinates(points, len(p)), self.radius)
 
     def distance(self, q: Any, p: Any, points: Any = None) -> float:
-        """The distance from the centre `p` to the candidate `q`, two laws on the same points."""
+        """The distance from the centre `p` to the candidate `q`, two laws on the same points.
+
+        A transport distance takes a move of under 2e-15 of the mass for rounding, and leaves it out.
+        """
         p = read_pmf(p, np.shape(p), "p")
         return float(self._distance(read_pmf(q, p.shape, "q"), p, read_coordinates(points, len(p))))
 
