@@ -107,20 +107,20 @@ print(round(worst.value, 9), len(maximise.stats.cache_hits))
 """
 
 
-def test_kernels_are_cached_and_work_where_nothing_can_be_written(tmp_path):
+def test_kernels_are_cached_outside_the_package(tmp_path):
     python(KERNEL)
     assert python(KERNEL).split() == ["0.75", "1"]
     shutil.copytree(PACKAGE, tmp_path / "robust_control", ignore=shutil.ignore_patterns("__pycache__"))
-    # A file where a cache folder belongs stops even a user who ignores permissions.
-    for folder in [tmp_path, *filter(Path.is_dir, tmp_path.rglob("*"))]:
-        (folder / "__pycache__").touch()
-    nowhere = str(tmp_path / "__pycache__")
-    environment = os.environ | {"HOME": nowhere, "XDG_CACHE_HOME": nowhere, "NUMBA_CACHE_DIR": nowhere}
+    installed, home = set(tmp_path.rglob("*")), tmp_path / "home"
+    environment = os.environ | {"HOME": str(home), "XDG_CACHE_HOME": str(home), "NUMBA_CACHE_DIR": ""}
+    environment["PYTHONDONTWRITEBYTECODE"] = "1"
     assert python(KERNEL, cwd=tmp_path, env=environment).split() == ["0.75", "0"]
+    assert all(path.is_relative_to(home) for path in set(tmp_path.rglob("*")) - installed)
+    assert os.name == "nt" or list(home.rglob("maximise-*"))
 
 
 def test_no_kernel_calls_one_from_another_file():
-    """Numba's cache would not notice an edit to that other file."""
+    """The cache would not notice an edit to a file that the other one imports."""
     kernels = list(PACKAGE.rglob("*_kernel.py"))
     sources = {
         node.module

@@ -1,14 +1,17 @@
 """How kernels are compiled.
 
-Kernels release the GIL and allocate nothing: the caller owns every array. Numba's disk cache notices
-edits only to the file that defines a kernel, so a kernel never calls one from another file.
+Kernels release the GIL and allocate nothing: the caller owns every array. The disk cache does not follow
+imports to any depth, so a kernel never calls one from another file. Shared constants are in `arrays`.
 """
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import numba
+
+from robust_control.errors import ModelError
+from robust_control.runtime.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,10 +22,19 @@ REORDER_SUMS = {"reassoc", "contract"}
 
 def kernel(function: Function, **options: Any) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
+    if numba.config.DISABLE_JIT:
+        return cast(Function, _refuse_to_interpret)
     compiled = numba.njit(function, **OPTIONS, **options)
-    with suppress(RuntimeError):  # no writable cache folder: compile in each process
-        compiled.enable_caching()
+    with suppress(OSError):  # a frozen program has no sources to check a cache against
+        compiled._cache = KernelCache(function)
     return cast(Function, compiled)
+
+
+def _refuse_to_interpret(*arguments: Any, **keywords: Any) -> NoReturn:
+    raise ModelError(
+        "NUMBA_DISABLE_JIT is set, but robust_control's kernels work only when compiled. Unset it, and "
+        "start Python again."
+    )
 
 
 def summing_kernel(function: Function) -> Function:
