@@ -1,27 +1,34 @@
 """Refusing work that cannot fit in memory."""
 
-from contextlib import suppress
-from pathlib import Path
-
 from robust_control.errors import ModelError
+from robust_control.runtime.quotas import cgroup_bytes, ulimit_bytes_left
 
-_ALWAYS_FITS = 2**27
+PLANNED_SHARE = 0.7
+_FITS_ANY_MACHINE = 2**27
+
+
+def _ceilings() -> dict[str, float]:
+    import psutil
+
+    return {
+        "on this machine": psutil.virtual_memory().total,
+        "in this container or job": cgroup_bytes(),
+        "under ulimit": ulimit_bytes_left(),
+    }
 
 
 def memory_limit() -> float:
-    """The bytes that one job may plan to use: 70% of the machine's, or of its container's."""
-    import psutil
-
-    total = psutil.virtual_memory().total
-    with suppress(OSError, ValueError):
-        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return 0.7 * total
+    """The bytes that one job may plan to use: 70% of the machine's, its container's or its `ulimit`'s."""
+    return PLANNED_SHARE * min(_ceilings().values())
 
 
 def require_memory(size: float, what: str, remedy: str) -> None:
     """Raise before allocating `size` bytes that would not fit."""
-    if size > _ALWAYS_FITS and size > (limit := memory_limit()):
+    if size <= min(_FITS_ANY_MACHINE, PLANNED_SHARE * ulimit_bytes_left()):
+        return
+    where, ceiling = min(_ceilings().items(), key=lambda item: item[1])
+    if size > (limit := PLANNED_SHARE * ceiling):
         raise ModelError(
-            f"The problem is too large: {what} would need about {size / 1e9:,.1f} GB of memory, and the "
-            f"limit on this machine is {limit / 1e9:,.1f} GB. {remedy}"
+            f"The problem is too large: {what} would need about {size / 1e9:,.2f} GB of memory, and the "
+            f"limit {where} is {limit / 1e9:,.2f} GB. {remedy}"
         )

@@ -1,5 +1,6 @@
 """The threads of one solve, and their scratch space."""
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -7,10 +8,14 @@ from numbers import Integral
 from typing import Any, Self, TypeVar
 
 from robust_control.errors import ModelError
+from robust_control.runtime.memory import PLANNED_SHARE
+from robust_control.runtime.quotas import cgroup_cores, ulimit_bytes_left
 from robust_control.runtime.workspace import Workspace
 
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
+
+_THREAD_BYTES = 2**27  # of address space: a stack, a malloc arena of 64 MB, and scratch arrays
 
 
 class _AbandonedError(Exception):
@@ -18,7 +23,10 @@ class _AbandonedError(Exception):
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use, or as many threads as fit beside the planned memory."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    room = (1 - PLANNED_SHARE) * ulimit_bytes_left() / _THREAD_BYTES
+    return max(1, math.ceil(min(cores, cgroup_cores(), room)))
 
 
 class Workers:
