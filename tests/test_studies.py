@@ -82,6 +82,40 @@ def test_workers_change_nothing():
     assert small_study(n_jobs=2).identical(small_study())
 
 
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize(
+    ("backend", "n_jobs"), [("multiprocessing", 2), ("multiprocessing", 1), ("threading", 2)]
+)
+def test_other_backends_change_nothing(backend, n_jobs):
+    def study():
+        return rc.studies.convergence(REPAIR, [lambda model, data: rc.KL(0.1)], sizes=[9], trials=35, rng=0)
+
+    expected = study()
+    with joblib.parallel_config(backend=backend, n_jobs=n_jobs):
+        assert study().identical(expected)
+
+
+@pytest.mark.parametrize("n_jobs", [0, 1.5, "all", True, np.nan, [2]])
+def test_a_bad_number_of_workers_is_refused(n_jobs):
+    with pytest.raises(rc.ModelError, match="n_jobs=.*-1 for every core"):
+        rc.studies.convergence(REPAIR, [None], sizes=[500], trials=1, n_jobs=n_jobs)
+
+
+def test_a_checkpoint_must_be_a_folder(tmp_path):
+    (file := tmp_path / "study.nc").write_text("kept")
+    (tmp_path / "settings.json").mkdir()
+    cases = {
+        file: "is a file",
+        file / "trials": "cannot be used",
+        tmp_path: "cannot be used",
+        True: "path of",
+    }
+    for checkpoint, cause in cases.items():
+        with pytest.raises(rc.ModelError, match=f"checkpoint.*{cause}"):
+            rc.studies.convergence(REPAIR, [None], sizes=[500], trials=1, checkpoint=checkpoint)
+    assert file.read_text() == "kept"
+
+
 def test_a_dask_cluster_changes_nothing():
     from distributed import Client, LocalCluster
 

@@ -2,6 +2,8 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +20,30 @@ class Checkpoint:
     """With no folder, it keeps nothing."""
 
     def __init__(self, folder: str | os.PathLike[str] | None) -> None:
+        if not isinstance(folder, str | os.PathLike | None):
+            raise ModelError(f"checkpoint={folder!r} must be the path of a folder, or None.")
         self._folder = None if folder is None else Path(folder)
         self.settings: dict[str, Any] | None = None
-        if self._folder is not None and (path := self._folder / "settings.json").exists():
-            try:
-                self.settings = dict(json.loads(path.read_bytes()))
-            except (TypeError, ValueError):
-                raise self.mismatch("its settings.json is not a study's") from None
+        if self._folder is None:
+            return
+        with self._explaining_failure():
+            if self._folder.is_file():
+                raise ModelError(f"The checkpoint {folder} is a file. Name a folder, which need not exist.")
+            if (path := self._folder / "settings.json").exists():
+                try:
+                    self.settings = dict(json.loads(path.read_bytes()))
+                except (TypeError, ValueError):
+                    raise self.mismatch("its settings.json is not a study's") from None
+
+    @contextmanager
+    def _explaining_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise ModelError(
+                f"The checkpoint {self._folder} cannot be used: {error}. Name a folder that you can write "
+                "to, on a disk with room."
+            ) from error
 
     def mismatch(self, why: str) -> ModelError:
         return ModelError(
@@ -38,9 +57,10 @@ class Checkpoint:
         if self.settings is None:
             if any(self._folder.glob("trial-*.npy")):
                 raise self.mismatch("it has trials but no settings.json")
-            self._folder.mkdir(parents=True, exist_ok=True)
-            with replacing(self._folder / "settings.json") as draft:
-                draft.write_text(json.dumps(settings, indent=1))
+            with self._explaining_failure():
+                self._folder.mkdir(parents=True, exist_ok=True)
+                with replacing(self._folder / "settings.json") as draft:
+                    draft.write_text(json.dumps(settings, indent=1))
             return
         for name, value in json.loads(json.dumps(settings)).items():
             if value != self.settings.get(name):
@@ -59,5 +79,5 @@ class Checkpoint:
 
     def put(self, task: Task, result: Floats) -> None:
         if self._folder is not None:
-            with replacing(self._path(task)) as draft, draft.open("wb") as file:
+            with self._explaining_failure(), replacing(self._path(task)) as draft, draft.open("wb") as file:
                 np.save(file, result)

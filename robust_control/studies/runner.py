@@ -1,20 +1,21 @@
 """The one runner of every study."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 import numpy as np
 import xarray
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs, wrap_non_picklable_objects
+from joblib.parallel import get_active_backend
 
 from robust_control.arrays import Floats
 from robust_control.errors import ConvergenceError, ModelError
 from robust_control.functions.snapshot import freeze_problem
 from robust_control.inputs.containers import PerStage
-from robust_control.inputs.numbers import read_rng, whole_number
+from robust_control.inputs.numbers import is_number, read_rng, whole_number
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import decode_columns
 from robust_control.runtime.memory import require_memory
@@ -27,6 +28,8 @@ from robust_control.statistics.resampling import Case
 from robust_control.storage.signature import fingerprint
 from robust_control.studies.checkpoint import Checkpoint, Task
 
+_TASKS_A_ROUND = 16  # for each worker
+
 
 def run_tasks(
     work: Callable[[Task], Floats],
@@ -36,6 +39,7 @@ def run_tasks(
     progress: bool | None,
 ) -> Floats:
     """Every task's result, in order, from the checkpoint or computed."""
+    n_jobs = _read_n_jobs(n_jobs)
     results = {task: result for task in tasks if (result := checkpoint.get(task)) is not None}
     # No description captures the functions that make balls, so repeat one finished task of each kind.
     for task in {task[0]: task for task in reversed(results)}.values():
@@ -46,12 +50,38 @@ def run_tasks(
             raise checkpoint.mismatch("a finished trial now gives other numbers, so a ball changed")
     with Progress(progress, len(tasks), "trial") as bar:
         bar.advance(len(results))
-        jobs = [delayed(_tagged)(work, task) for task in tasks if task not in results]
-        for task, result in Parallel(n_jobs, return_as="generator_unordered")(jobs) if jobs else ():
+        for task, result in _as_finished(work, [task for task in tasks if task not in results], n_jobs):
             checkpoint.put(task, result)
             results[task] = result
             bar.advance()
     return np.array([results[task] for task in tasks])
+
+
+def _read_n_jobs(n_jobs: Any) -> int | None:
+    if n_jobs is None:
+        return None
+    if isinstance(n_jobs, bool) or not (is_number(n_jobs) and float(n_jobs).is_integer()) or n_jobs == 0:
+        raise ModelError(
+            f"n_jobs={n_jobs!r} must be a number of workers from 1, or -1 for every core, -2 for all but "
+            "one, and so on."
+        )
+    return int(n_jobs)
+
+
+def _as_finished(
+    work: Callable[[Task], Floats], tasks: Sequence[Task], n_jobs: int | None
+) -> Iterator[tuple[Task, Floats]]:
+    if not tasks:
+        return
+    if get_active_backend()[0].supports_return_generator:
+        jobs = [delayed(_tagged)(work, task) for task in tasks]
+        yield from Parallel(n_jobs, return_as="generator_unordered")(jobs)
+        return
+    # A backend such as multiprocessing returns only whole lists, and cannot pickle lambdas.
+    work, size = wrap_non_picklable_objects(work), _TASKS_A_ROUND * effective_n_jobs(n_jobs)
+    with Parallel(n_jobs) as parallel:
+        for first in range(0, len(tasks), size):
+            yield from parallel(delayed(_tagged)(work, task) for task in tasks[first : first + size])
 
 
 def _tagged(work: Callable[[Task], Floats], task: Task) -> tuple[Task, Floats]:
