@@ -1,8 +1,10 @@
 """Named arrays and one JSON description in a netCDF file, with a version and a checksum."""
 
+import errno
 import hashlib
 import json
 import os
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -38,15 +40,38 @@ def write(path: str | os.PathLike[str], description: dict[str, Any], arrays: dic
         xarray.Dataset(variables, attrs=attributes).to_netcdf(draft, engine="h5netcdf")
 
 
-def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]]:
+def _open(path: str | os.PathLike[str]) -> Any:
     import xarray
 
+    return xarray.load_dataset(path, engine="h5netcdf", decode_cf=False, phony_dims="access")
+
+
+def _raise_unless_damage(error: Exception) -> None:
+    """Raise if a read failed through the system or the libraries, which can be told by a new file."""
+    # A damaged address makes HDF5 seek out of range.
+    damage = None, errno.EINVAL, errno.EOVERFLOW
+    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno not in damage):
+        raise error
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            write(Path(folder, "sound.nc"), {}, {"zeros": np.zeros(1)})
+            _open(Path(folder, "sound.nc"))
+        except Exception as fault:
+            raise ModelError(
+                "The installed xarray, h5netcdf and h5py fail even on a new file "
+                f"({type(fault).__name__}: {fault}), so yours may well be sound. Run: pip install --upgrade "
+                "xarray h5netcdf h5py"
+            ) from error
+
+
+def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]]:
     Path(path).open("rb").close()  # a missing file is an ordinary OSError, not damage
     damaged = f"{path} is damaged or is not a saved solution. Restore it from a copy, or solve again."
     try:
-        dataset = xarray.load_dataset(path, engine="h5netcdf", decode_cf=False, phony_dims="access")
+        dataset = _open(path)
         version, text = int(dataset.attrs[_VERSION]), dataset.attrs.get("description", "")
     except Exception as error:  # HDF5 reports damage through many types
+        _raise_unless_damage(error)
         raise ModelError(damaged) from error
     if version > FORMAT_VERSION:
         raise ModelError(
