@@ -15,7 +15,7 @@ import pytest
 import xarray
 
 import robust_control as rc
-from robust_control.runtime import kernel_cache, quotas
+from robust_control.runtime import kernel_cache, quotas, workers
 from robust_control.runtime.files import replacing
 from robust_control.runtime.memory import memory_limit
 from robust_control.runtime.workers import Workers
@@ -110,6 +110,12 @@ def test_disabling_the_compiler_is_named():
     assert "ModelError: NUMBA_DISABLE_JIT" in failure.value.stderr.splitlines()[-1]
 
 
+@pytest.fixture
+def many_cores(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(64))
+    monkeypatch.setattr(workers, "_most_threads", workers._most_threads.__wrapped__)
+
+
 V1 = {"cpu/cpu.cfs_period_us": 100_000, "memory/memory.limit_in_bytes": 200_000_000}
 CONTAINERS = {
     "v2": ("0::/", {"cpu.max": "250000 100000", "memory.max": 200_000_000}, 3),
@@ -130,16 +136,13 @@ CONTAINERS = {
 
 @linux
 @pytest.mark.parametrize("container", CONTAINERS)
-def test_a_container_bounds_threads_and_memory(container, tmp_path, monkeypatch, request):
+def test_a_container_bounds_threads_and_memory(container, tmp_path, monkeypatch, many_cores):
     membership, files, cores = CONTAINERS[container]
     for name, content in (files | {"cgroup": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{content}\n")
     monkeypatch.setattr(quotas, "_PROCESS", tmp_path)
     monkeypatch.setattr(quotas, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(64))
-    quotas.cgroup_cores.cache_clear()
-    request.addfinalizer(quotas.cgroup_cores.cache_clear)
     assert (Workers().threads, Workers(5).threads) == (cores, 5)
     with pytest.raises(rc.ModelError, match="too large.*container or job is 0.14 GB"):
         rc.solve(shop(), data=DEMAND, grid={"stock": 10_000, "order": 1000})
@@ -147,13 +150,12 @@ def test_a_container_bounds_threads_and_memory(container, tmp_path, monkeypatch,
 
 @linux
 @pytest.mark.parametrize(("kind", "used"), [("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data")])
-def test_ulimit_bounds_threads_and_memory(kind, used, monkeypatch):
+def test_ulimit_bounds_threads_and_memory(kind, used, monkeypatch, many_cores):
     import resource
 
     limit = getattr(psutil.Process().memory_info(), used) + 10**9
     limits = {getattr(resource, kind): limit}
     monkeypatch.setattr(resource, "getrlimit", lambda kind: (limits.get(kind, resource.RLIM_INFINITY),) * 2)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(64))
     assert memory_limit() == pytest.approx(0.7e9, rel=0.02)
     assert Workers().threads <= 3
     with pytest.raises(rc.ModelError, match="too large.*under ulimit"):

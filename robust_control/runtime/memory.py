@@ -4,6 +4,7 @@ from robust_control.errors import ModelError
 from robust_control.runtime.quotas import cgroup_bytes, ulimit_bytes_left
 
 PLANNED_SHARE = 0.7
+_ALWAYS_FITS = 2**22
 _FITS_ANY_MACHINE = 2**27
 
 
@@ -24,7 +25,7 @@ def memory_limit() -> float:
 
 def require_memory(size: float, what: str, remedy: str) -> None:
     """Raise before allocating `size` bytes that would not fit."""
-    if size <= min(_FITS_ANY_MACHINE, PLANNED_SHARE * ulimit_bytes_left()):
+    if size <= _ALWAYS_FITS or size <= min(_FITS_ANY_MACHINE, PLANNED_SHARE * ulimit_bytes_left()):
         return
     where, ceiling = min(_ceilings().items(), key=lambda item: item[1])
     if size > (limit := PLANNED_SHARE * ceiling):

@@ -3,7 +3,6 @@
 import mmap
 import sys
 from collections.abc import Iterator
-from functools import cache
 from math import inf
 from pathlib import Path, PurePosixPath
 
@@ -33,7 +32,6 @@ def _groups(controller: str) -> Iterator[Path]:
             yield from (mount / each for each in (group, *group.parents))
 
 
-@cache  # reading it takes a good part of a small solve
 def cgroup_cores() -> float:
     files = "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"
     quotas = (_amounts(*(group / name for name in files)) for group in _groups("cpu"))

@@ -2,8 +2,10 @@
 
 import math
 import os
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
 from numbers import Integral
 from typing import Any, Self, TypeVar
 
@@ -22,11 +24,16 @@ class _AbandonedError(Exception):
     """Stops a task whose answer is no longer wanted."""
 
 
-def available_cores() -> int:
-    """The cores that this process may use, or as many threads as fit beside the planned memory."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+@cache  # reading the quotas takes a good part of a small solve
+def _most_threads() -> int:
+    """As many as the CPU quota can run, and as fit under `ulimit` beside the planned memory."""
     room = (1 - PLANNED_SHARE) * ulimit_bytes_left() / _THREAD_BYTES
-    return max(1, math.ceil(min(cores, cgroup_cores(), room)))
+    return max(1, math.ceil(min(cgroup_cores(), room, sys.maxsize)))
+
+
+def available_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _most_threads())
 
 
 class Workers:
