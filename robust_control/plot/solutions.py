@@ -110,7 +110,7 @@ def _heat_map(ax: Any, x: Array, y: Array, found: Array, name: str, labels: Any)
         return
     mesh.set_cmap(mesh.get_cmap().resampled(len(labels)))
     mesh.set_clim(-0.5, len(labels) - 0.5)
-    mesh.set_array(place(ax.figure.colorbar(mesh, ax=ax, label=text(name)).ax.yaxis, found, labels))
+    mesh.set_array(place(ax.figure.colorbar(mesh, ax=ax, label=text(name)).long_axis, found, labels))
 
 
 def value(solution: Any, /, *, t: int | None = 0, ax: Any = None, **at: Any) -> Any:
