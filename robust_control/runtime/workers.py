@@ -1,24 +1,39 @@
 """The threads of one solve, and their scratch space."""
 
+import math
 import os
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
 from numbers import Integral
 from typing import Any, Self, TypeVar
 
 from robust_control.errors import ModelError
+from robust_control.runtime.memory import PLANNED_SHARE
+from robust_control.runtime.quotas import cgroup_cores, ulimit_bytes_left
 from robust_control.runtime.workspace import Workspace
 
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
+
+_THREAD_BYTES = 2**27  # of address space: a stack, a malloc arena of 64 MB, and scratch arrays
 
 
 class _AbandonedError(Exception):
     """Stops a task whose answer is no longer wanted."""
 
 
+@cache  # reading the quotas takes a good part of a small solve
+def _most_threads() -> int:
+    """As many as the CPU quota can run, and as fit under `ulimit` beside the planned memory."""
+    room = (1 - PLANNED_SHARE) * ulimit_bytes_left() / _THREAD_BYTES
+    return max(1, math.ceil(min(cgroup_cores(), room, sys.maxsize)))
+
+
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _most_threads())
 
 
 class Workers:
