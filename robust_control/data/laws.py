@@ -31,6 +31,7 @@ class Law:
     samples: Floats | None = None  # (N, d) in the order observed; None for known and weighted laws
     displacement: Floats | None = None  # (N, d), if merging moved the samples
     sources: tuple[Marginal | Joint, ...] = ()  # the exact laws that `points` stand for
+    independent: bool = False  # the samples are known to be independent, so their order is not tested
 
     @property
     def size(self) -> int | None:
@@ -45,10 +46,10 @@ class Law:
         return rng.choice(self.points, count, p=self.weights)
 
 
-def sample_law(samples: Floats, spaces: Spaces) -> Law:
+def sample_law(samples: Floats, spaces: Spaces, *, independent: bool = False) -> Law:
     """The empirical law of samples that are already codes."""
     points, weights, displacement = merge(samples, None, spaces)
-    return Law(points, weights, samples, displacement)
+    return Law(points, weights, samples, displacement, independent=independent)
 
 
 def read_law(data: Any, spaces: Spaces, what: str = "data") -> Law:
@@ -66,7 +67,7 @@ def read_law(data: Any, spaces: Spaces, what: str = "data") -> Law:
     points = read_points(data, spaces, what)
     if isinstance(data, Empirical) and data.sample_size is None:
         return Law(*merge(points, data.weights, spaces)[:2])
-    return sample_law(points, spaces)
+    return sample_law(points, spaces, independent=isinstance(data, Empirical) and data.independent)
 
 
 def _independent_distributions(data: Any, spaces: Spaces, what: str) -> list[Any]:
@@ -185,7 +186,7 @@ def _read_conditional(data: Conditional, problem: "Problem") -> Laws:
             f"such as {where}. Give more data, fewer bins or fewer variables in on=; t counts from 0."
         )
     parts = np.split(samples[np.argsort(groups, kind="stable")], np.cumsum(counts)[:-1])
-    laws = tuple(sample_law(part, problem.disturbances) for part in parts)
+    laws = tuple(sample_law(part, problem.disturbances, independent=data.independent) for part in parts)
     return Laws(laws, tuple(splits), (samples, groups))
 
 

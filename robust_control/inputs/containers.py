@@ -73,6 +73,8 @@ class Empirical:
         points: An array `(N,)` or `(N, d)`, or a DataFrame or dict of columns.
         weights: One non-negative weight for each point; they are scaled to sum to 1. Without them the
             points count as `N` equally likely samples.
+        independent: Vouch that the samples are independent draws, whatever their order suggests.
+            `confidence=` and `confidence_interval` then do not test them.
 
     Attributes:
         points: The points, `(N,)` for one variable and `(N, d)` for several.
@@ -81,8 +83,9 @@ class Empirical:
         sample_size: `N` for unweighted points, and otherwise None.
     """
 
-    def __init__(self, points: Any, weights: Any = None) -> None:
+    def __init__(self, points: Any, weights: Any = None, *, independent: bool = False) -> None:
         require_aligned([points, weights], "Empirical")
+        self.independent = bool(independent)
         self.names: tuple[Any, ...] | None = None
         if (columns := named_columns(points)) is not None:
             arrays = [np.atleast_1d(as_array(column, str(name))) for name, column in columns.items()]
@@ -142,9 +145,12 @@ class Conditional:
         samples: The disturbances, as an array, pandas object or dict of columns.
         on: For `"t"` or a state's name, its value at each sample. `t` counts stages from 0.
         bins: How many equal-count bins to make of each `Interval` state.
+        independent: Vouch that the samples are independent given their groups, as for `Empirical`.
     """
 
-    def __init__(self, samples: Any, on: Mapping[str, Any], bins: int = 10) -> None:
+    def __init__(
+        self, samples: Any, on: Mapping[str, Any], bins: int = 10, *, independent: bool = False
+    ) -> None:
         if not isinstance(on, Mapping) or not on:
             raise ModelError(
                 "Conditional's on= must be a dict such as {'t': weekday} or {'wind': last_wind}."
@@ -153,6 +159,7 @@ class Conditional:
         self.samples = copy.deepcopy(samples)
         self.on = {name: read_only(as_array(values, f"on[{name!r}]")) for name, values in on.items()}
         self.bins = whole_number(bins, "bins", least=1)
+        self.independent = bool(independent) or (isinstance(samples, Empirical) and samples.independent)
 
     def __repr__(self) -> str:
         return f"Conditional(on={list(self.on)}, bins={self.bins})"
