@@ -80,6 +80,13 @@ def reliability(study: Any, *, ax: Any = None) -> Any:
     return axes
 
 
+def _note_refusals(ax: Any, sizes: Array, refused: Array, colour: Any, line: int) -> None:
+    """Along the foot of the panel, on one line for each ball."""
+    for size, share in zip(sizes[refused > 0], refused[refused > 0], strict=True):
+        place = (size, 0.05 * line - 0.03)
+        ax.annotate(f"{share:.0%} refused", place, xycoords=ax.get_xaxis_transform(), color=colour, size=7)
+
+
 def normality(study: Any, *, ax: Any = None) -> Any:
     """Three panels: the intervals' coverage, a normal Q-Q plot at the largest size, and the error's decay."""
     from scipy.special import ndtri
@@ -90,8 +97,10 @@ def normality(study: Any, *, ax: Any = None) -> Any:
     for label in study["ball"].values.tolist():
         part = study.sel(ball=label)
         (lines[label],) = coverage.plot(sizes, part["coverage"], **_MARKS)
-        scores = np.sort(part["z_score"].values[-1])
-        quantiles.plot(ndtri((np.arange(trials) + 0.5) / trials), scores, ".", markersize=3)
+        if "refused" in part:  # a study saved by 0.1.0 has none
+            _note_refusals(coverage, sizes, part["refused"].values, lines[label].get_color(), len(lines))
+        scores = np.sort(part["z_score"].isel(size=-1).dropna("trial").values)
+        quantiles.plot(ndtri((np.arange(len(scores)) + 0.5) / len(scores)), scores, ".", markersize=3)
         decay.plot(sizes, part["rms_error"], **_MARKS)
     margin = 1.96 * np.sqrt(level * (1 - level) / trials)
     coverage.axhspan(level - margin, min(level + margin, 1), color="0.9")
@@ -105,6 +114,7 @@ def normality(study: Any, *, ax: Any = None) -> Any:
     )
     decay.set(yscale="log", ylabel="root mean square error")
     legend(decay, {"1/√N": rate})
+    coverage.update_datalim([(sizes[0], level), (sizes[-1], level)])  # also sizes at which all were refused
     for panel in (coverage, decay):
         _log_x(panel, sizes, "sample size")
     return axes

@@ -76,7 +76,9 @@ def _checks(series: Floats, groups: Ints | None) -> Iterator[_Check]:
     yield _Check(alike, 0.01, values, _neighbours)
     # Scoring within groups sets neighbours of one group against each other.
     drag = 0.0 if kept_groups is None else _drag(kept_groups)
-    yield _Check("consecutive values have correlation -{r:.2f}", 0.03, ranks, lambda a: -_neighbours(a) - drag)
+    yield _Check(
+        "consecutive values have correlation -{r:.2f}", 0.03, ranks, lambda a: -_neighbours(a) - drag
+    )
     if (periods := [period for period in _CALENDAR if 3 * period <= size]) and len(lags) < _LONGEST_LAG - 1:
         cycles = partial(_cycles, periods=periods)
         yield _Check("a pattern repeats every {lag} values", 0.1, ranks, cycles, periods)

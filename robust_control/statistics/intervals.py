@@ -18,16 +18,19 @@ from robust_control.statistics.resampling import Case
 from robust_control.tabular.mdp import TabularMDP
 
 _ENOUGH_FOR_QUANTILES = 500
+_ENOUGH_FOR_GAPS = 100  # samples; with fewer, the observed gaps between actions overstate the bias
+_ROUNDING = 1e-12  # of the objective
 
 
 @dataclass(frozen=True, eq=False)
 class ConfidenceInterval:
-    """An asymptotic interval for the objective that the true law would give at the same radius.
+    """An approximate interval for the objective that the true law would give at the same radius.
 
     Attributes:
         low: Its lower end.
         high: Its upper end.
-        standard_error: That of the objective, under the solution's own policy.
+        standard_error: That of the objective, under the solution's own policy. The ends also allow for
+            few samples, skewness and bias, so they need not be symmetric.
         level: The intended coverage.
         tied: Other actions came close to the best, so the interval allows for the choice among them.
         state_errors: If asked for, the standard error of each node's value at `t=0`, shaped like the grid.
@@ -62,10 +65,15 @@ def confidence_interval(
         by_state: Also give each state's standard error.
         rng: For the simulation that ties need. None means seed 0.
         threads: How many threads to use.
+
+    Raises:
+        ModelError: The samples look dependent, or are too few for an interval that covers.
     """
     from scipy.special import ndtri
 
     from robust_control.statistics.linearisation import linearise
+    from robust_control.statistics.reliance import Reliance, require_enough_to_reweight
+    from robust_control.statistics.small_samples import TooFewSamplesError
     from robust_control.statistics.ties import simulate_limits
 
     check_solution(solution, "confidence_interval")
@@ -77,25 +85,45 @@ def confidence_interval(
         require_samples(laws, solution.model.disturbances, "A confidence interval")
     else:
         _require_every_row(solution.model)
-    size = float(np.median(Case(solution.model, laws).sizes("A confidence interval")))
+    case, ambiguity = Case(solution.model, laws), solution.scheme.ambiguity
+    size = float(np.median(case.sizes("A confidence interval")))
+    if laws is not None:
+        require_enough_to_reweight(laws, ambiguity)
 
-    limits = None
-    with Workers(threads) as workers:
-        stages = [linearise(solution, t, workers) for t in range(solution.criterion.stages)]
-        visits = _visits(solution, stages, workers)
-        # Sum over states and stages first: they rest on the same samples.
-        exposure = sum(each.noise.T @ weights for each, weights in zip(stages, visits, strict=True))
-        error = float(np.sqrt(np.square(exposure).sum()))
-        # A shared budget mixes actions that come close, which leaves the value smooth.
-        if solution.scheme.policy is None and not solution.scheme.ambiguity.rewards_mixing:
-            limits = simulate_limits(
-                solution, stages, visits, size, error, workers, read_rng(0 if rng is None else rng)
-            )
-    solution.scheme.release()
+    limits, optimised = None, solution.scheme.policy is None
+    try:
+        with Workers(threads) as workers:
+            counts = np.zeros(case.observed_points)
+            stages = [linearise(solution, t, workers, counts) for t in range(solution.criterion.stages)]
+            visits = _visits(solution, stages, workers)
+            reliance = Reliance(case, stages, visits)
+            reliance.require_samples()
+            # Sum over states and stages first: they rest on the same samples.
+            exposure: Any = sum(each.noise.T @ weights for each, weights in zip(stages, visits, strict=True))
+            error = float(np.sqrt(np.square(exposure).sum()))
+            if error <= _ROUNDING * abs(solution.objective):
+                raise TooFewSamplesError(
+                    "The objective does not vary with these samples, so they cannot show its error: an "
+                    "outcome that never occurred may still matter. Collect samples until some differ in "
+                    "cost, or bound the cost with confidence= on a ball."
+                )
+            # A shared budget mixes actions that come close, which leaves the value smooth.
+            if optimised and not ambiguity.rewards_mixing:
+                limits = simulate_limits(
+                    solution, stages, visits, size, error, workers, read_rng(0 if rng is None else rng)
+                )
+    finally:
+        solution.scheme.release()
 
-    least, most = (
-        (ndtri(tail) * error, -ndtri(tail) * error) if limits is None else _tied_range(*limits, error, tail)
-    )
+    spread = reliance.spread(exposure, counts)
+    least, most = spread.error_range(tail)
+    fitted = spread.optimism if optimised and reliance.fits_decisions else 0.0
+    below, above = reliance.bias_range(fitted, error)
+    if limits is not None:
+        lower, upper = _tied_range(*limits, error, tail)
+        lower, upper = lower - ndtri(tail) * error, upper + ndtri(tail) * error
+        least, most = least + lower, most + (upper if size >= _ENOUGH_FOR_GAPS else max(upper, 0))
+    least, most = least + below, most + above
     sign = solution.criterion.sign
     low, high = sorted((solution.objective - sign * most, solution.objective - sign * least))
     state_errors = _state_errors(solution, stages) if by_state else None

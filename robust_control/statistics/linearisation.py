@@ -13,11 +13,11 @@ from scipy import sparse
 from robust_control.arrays import Columns, Floats, Ints, cuts
 from robust_control.bellman.decisions import keep, room_for_atoms
 from robust_control.bellman.sampled import SampledStage
-from robust_control.bellman.stage import Links, Mix, Outcomes
+from robust_control.bellman.stage import Links, Mix
 from robust_control.bellman.sweep import decide, plan_blocks
 from robust_control.runtime.jit import kernel
 from robust_control.runtime.workers import Workers
-from robust_control.sets.batch import Worst
+from robust_control.sets.batch import Batch, Worst
 from robust_control.solution import Solution
 
 _BLOCK_OUTCOMES = 2**17
@@ -30,57 +30,62 @@ class Response:
     values: Floats
     links: Any  # (rows, states)
     noise: Any  # (rows, observed points)
+    bends: Floats  # the mass that nature moves, times the row's standard error, over √N
 
 
 def respond(
-    stage: SampledStage, future: Floats, rows: Ints, workers: Workers, radii: Floats | None = None
+    stage: SampledStage,
+    future: Floats,
+    rows: Ints,
+    workers: Workers,
+    radii: Floats | None = None,
+    counts: Floats | None = None,
 ) -> Response:
+    """`counts`, if given, receives the repeats of each observed point that the rows rest on."""
     slots = stage.available.shape[1]
 
-    def part(block: tuple[int, int]) -> tuple[Floats, Any, Any]:
+    def part(block: tuple[int, int]) -> tuple[Floats, Links, Links, Floats]:
         own = rows[slice(*block)]
         outcomes = stage.outcomes(own, future)
         batch, used = outcomes.batch, outcomes.radii if radii is None else radii[slice(*block)]
         worst, side = Worst.empty(batch, stage.workspace.array("q", len(batch.z))), stage.ambiguity.side
         influence = stage.ambiguity.ball.influence(batch, stage.geometry, used, worst)
         keep(atoms := room_for_atoms(stage, batch.size), outcomes, worst, np.arange(len(own)))
-        return side * worst.value, stage.links(own, atoms), _noise(stage, own, outcomes, influence)
+        noise, bends = _noise(
+            stage, own, batch, influence, worst.q, np.empty(0) if counts is None else counts
+        )
+        return side * worst.value, stage.links(own, atoms), noise, bends
 
     widths = stage.widths[rows // slots]
     blocks = cuts(widths, min(_BLOCK_OUTCOMES, max(widths.sum() / workers.threads, 2**15)))
-    values, links, noise = zip(*workers.map(part, blocks, stage.threaded), strict=True)
+    values, links, noise, bends = zip(*workers.map(part, blocks, stage.threaded), strict=True)
     matrices = Links.join(links).sparse(len(future)), Links.join(noise).sparse(stage.observed_points)
-    return Response(np.concatenate(values), *matrices)
+    return Response(np.concatenate(values), *matrices, np.concatenate(bends))
 
 
 def stack(matrices: Any) -> Any:
     return matrices[0] if len(matrices) == 1 else sparse.vstack(matrices, format="csr")
 
 
-def _noise(stage: SampledStage, rows: Ints, outcomes: Outcomes, influence: Floats) -> Links:
-    batch, (first, sizes) = outcomes.batch, stage.samples(rows)
+def _noise(
+    stage: SampledStage, rows: Ints, batch: Batch, influence: Floats, q: Floats, counts: Floats
+) -> tuple[Links, Floats]:
+    (first, sizes), bends = stage.samples(rows), np.empty(len(rows))
     noise = Links(
         np.empty(len(rows) + 1, np.int64),
         np.empty(len(influence) + 1, np.uint32),
         np.empty(len(influence) + 1),
     )
-    _centre(
-        influence,
-        batch.start,
-        batch.size,
-        batch.weights,
-        batch.weight_start,
-        first,
-        stage.ambiguity.side / np.sqrt(sizes),
-        *noise,
-    )
-    return noise
+    layout = batch.start, batch.size, batch.weights, batch.weight_start
+    _centre(influence, q, *layout, first, sizes, stage.ambiguity.side, *noise, bends, counts)
+    return noise, bends
 
 
 @kernel
 def _centre(
-    h: Floats, start: Ints, size: Ints, weights: Floats, weight_start: Ints, first: Ints, scale: Floats,
-    bounds: Ints, columns: Columns, entries: Floats,
+    h: Floats, q: Floats, start: Ints, size: Ints, weights: Floats, weight_start: Ints, first: Ints,
+    samples: Floats, side: float, bounds: Ints, columns: Columns, entries: Floats, bends: Floats,
+    counts: Floats,
 ) -> None:  # fmt: skip
     """(h − E h) · √(p / N) at each observed point, so that a row's squared length is Var(h)/N."""
     filled = bounds[0] = 0
@@ -90,10 +95,17 @@ def _centre(
             entries[filled], columns[filled] = own[k], k
             mean += p[k] * own[k] if p[k] > 0 else 0.0
             filled += p[k] > 0
+        scale, variance, moved = side / np.sqrt(samples[row]), 0.0, 0.0
+        records = len(counts) > 0 and (row == 0 or first[row] != first[row - 1])
         for at in range(bounds[row], filled):
-            entries[at] = (entries[at] - mean) * np.sqrt(p[columns[at]]) * scale[row]
+            mass = p[columns[at]]
+            entries[at] = (entries[at] - mean) * np.sqrt(mass) * scale
+            variance += entries[at] ** 2
+            moved += max(mass - q[start[row] :][columns[at]], 0.0)
             columns[at] = first[row] + at - bounds[row]
-        bounds[row + 1] = filled
+            if records:
+                counts[columns[at]] = mass * samples[row]
+        bounds[row + 1], bends[row] = filled, moved * np.sqrt(variance / samples[row])
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,9 +115,11 @@ class LinearStage:
     links: Any  # (states, states), under the policy
     noise: Any  # (states, observed points)
     values: Floats
+    bends: Floats
+    mix: Mix
 
 
-def linearise(solution: Solution, t: int, workers: Workers) -> LinearStage:
+def linearise(solution: Solution, t: int, workers: Workers, counts: Floats) -> LinearStage:
     """With a shared budget, each action is taken at its own radius in the saddle point."""
     stage, future, mix, radii = (
         cast(SampledStage, solution.scheme.stage(t, workers)),
@@ -120,12 +134,12 @@ def linearise(solution: Solution, t: int, workers: Workers) -> LinearStage:
         )
         mix = Mix(*(np.concatenate(column) for column in zip(*(each.mix for each in decisions), strict=True)))
         radii = np.concatenate([each.radii for each in decisions if each.radii is not None])
-    response = respond(stage, future, mix.rows, workers, radii)
+    response = respond(stage, future, mix.rows, workers, radii, counts)
+    parts = response.links, response.noise, response.values, response.bends
     if len(mix.rows) == count:
-        return LinearStage(stage, future, response.links, response.noise, response.values)
+        return LinearStage(stage, future, *parts, mix)
     shares = sparse.csr_array(
         (mix.shares, (mix.rows // slots, np.arange(len(mix.rows)))), (count, len(mix.rows))
     )
-    return LinearStage(
-        stage, future, shares @ response.links, shares @ response.noise, shares @ response.values
-    )
+    links, noise, values, bends = (shares @ part for part in parts)
+    return LinearStage(stage, future, links, noise, values, bends, mix)

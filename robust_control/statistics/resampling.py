@@ -40,6 +40,13 @@ class Case(NamedTuple):
             return np.array([law.size for law in self.laws.laws], dtype=np.float64)
         raise ModelError(f"{what} needs observations: samples as data=, or a TabularMDP built from counts.")
 
+    @property
+    def observed_points(self) -> int:
+        """A bound on the numbers that stages give to observed points."""
+        if self.laws is not None:
+            return sum(len(law.weights) for law in self.laws.laws)
+        return sum(len(layer.successors) for layer in self.model.estimates)
+
     def redrawn(self, rng: np.random.Generator, size: int | None = None) -> "Case":
         """`size` new draws from each law, or a bootstrap resample of the same size."""
         if self.laws is not None:

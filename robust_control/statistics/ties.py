@@ -14,6 +14,7 @@ from robust_control.runtime.workers import Workers
 from robust_control.solution import Solution
 from robust_control.statistics.linearisation import LinearStage
 from robust_control.statistics.rivals import Contest, RivalSearch, row_variance
+from robust_control.statistics.small_samples import NEGLIGIBLE_BIAS
 
 _PILOT_DRAWS = 4
 _MOST_DRAWS, _LEAST_DRAWS = 1000, 4
@@ -21,7 +22,6 @@ _WORK = 2e6  # entries times draws in one pass
 _MOST_PASSES = 3000
 _PROBED_STAGES, _PROBED_STATES = 4, 32
 _RARE = 0.02  # of an even share: on a grid, states visited less than this are not searched for rivals
-_NEGLIGIBLE_BIAS = 0.15  # standard errors; it would cost a 95% interval a quarter of a point
 
 
 def _draw(stages: list[LinearStage], noises: list[Any], count: int, rng: np.random.Generator) -> list[Floats]:
@@ -95,7 +95,7 @@ def simulate_limits(
     if (
         large
         and stages[0].stage.shares_samples
-        and _probe_bias(searches, visits, rng) <= _NEGLIGIBLE_BIAS * error
+        and _probe_bias(searches, visits, rng) <= NEGLIGIBLE_BIAS * error
     ):
         return None
     everywhere = not (large and stages[0].stage.shares_samples)

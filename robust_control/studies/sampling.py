@@ -15,6 +15,7 @@ from robust_control.sets.rectangular import SRectangular, split_ambiguity
 from robust_control.solving import Model, evaluate, solve
 from robust_control.statistics.intervals import confidence_interval
 from robust_control.statistics.resampling import Case
+from robust_control.statistics.small_samples import TooFewSamplesError
 from robust_control.studies.runner import Study
 
 _DIMS = ("ball", "size", "trial")
@@ -148,7 +149,10 @@ def _measure_interval(
     level: float, truth: Case, sample: Case, label: str, ball: Any, options: dict[str, Any]
 ) -> list[float]:
     solution = solve(sample.model, ball, data=sample.laws, **options)
-    interval = confidence_interval(solution, level, threads=options["threads"])
+    try:
+        interval = confidence_interval(solution, level, threads=options["threads"])
+    except TooFewSamplesError:
+        return [solution.objective, np.nan, np.nan, np.nan]
     return [solution.objective, interval.standard_error, interval.low, interval.high]
 
 
@@ -168,8 +172,10 @@ def normality(
     """How well confidence intervals cover, and how fast the error shrinks. The radii must be fixed.
 
     Returns:
-        Over `(ball, size, trial)`: `robust_value`, `standard_error`, `low`, `high` and `z_score`. Over
-        `(ball, size)`: `coverage` and `rms_error`. `true_value` is each ball's objective around the truth.
+        Over `(ball, size, trial)`: `robust_value`, `standard_error`, `low`, `high` and `z_score`; the
+        last four are NaN where the sample was too thin for an interval. Over `(ball, size)`: the share of
+        trials so `refused`, the `coverage` among the others, and `rms_error`. `true_value` is each ball's
+        objective around the truth.
     """
     study, level = Study(model, balls, truth, sizes, trials, options), share(level, "level")
     for label, ball in study.balls.items():
@@ -188,10 +194,13 @@ def normality(
         xarray.DataArray([getattr(each, name) for each in targets], dims="ball")
         for name in ("objective", "error_bound")
     )
-    error = dataset.robust_value - true
+    error, refused = dataset.robust_value - true, dataset.low.isnull()
+    covered = (dataset.low <= true + slack) & (true - slack <= dataset.high)
+    given = (~refused).sum("trial")
     return dataset.assign_attrs(level=level).assign(
         true_value=true,
         z_score=error / dataset.standard_error.where(dataset.standard_error > 0),
-        coverage=((dataset.low <= true + slack) & (true - slack <= dataset.high)).mean("trial"),
+        coverage=covered.sum("trial") / given.where(given > 0),
+        refused=refused.mean("trial"),
         rms_error=np.sqrt((error**2).mean("trial")),
     )
