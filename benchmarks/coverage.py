@@ -151,7 +151,39 @@ def intervals():
             print(f"| {name} | `{ball}` | {covered[0]:.3f} | {without[0]:.3f} |", flush=True)
 
 
+def few_samples():
+    exponential = only_disturbances(u=rc.Interval(0, 20)).replace(cost=lambda u: u)
+    demand, coarse = stats.beta(3, 6, scale=100), {"stock": 81, "order": 81, "demand": 21}
+    balls, sizes = [None, rc.KL(0.05), rc.TotalVariation(0.05)], [10, 30, 100]
+    settings = {
+        "exponential cost": (exponential, {"truth": stats.expon()}),
+        "inventory, 3 stages": (rc.problems.inventory(horizon=3), {"truth": demand, "grid": coarse}),
+        "inventory, 12 laws": (
+            rc.problems.inventory(horizon=12),
+            {"truth": rc.PerStage([demand] * 12), "grid": coarse},
+        ),
+        "machine repair": (rc.problems.machine_repair(), {}),
+        "random MDP": (rc.problems.random_mdp(), {}),
+    }
+    print("\n| Model | Ball | " + " | ".join(f"N = {size}" for size in sizes) + " |\n" + "|---" * 5 + "|")
+    for name, (model, options) in settings.items():
+        study = rc.studies.normality(
+            model, balls, sizes=sizes, trials=TRIALS, rng=0, n_jobs=-1, progress=False, **options
+        )
+        for ball in study["ball"].values:
+            part = study.sel(ball=ball)
+            cells = map(describe_coverage, part["coverage"].values, part["refused"].values)
+            print(f"| {name} | `{ball}` | " + " | ".join(cells) + " |", flush=True)
+
+
+def describe_coverage(coverage, refused):
+    if refused == 1:
+        return "refused"
+    return f"{coverage:.3f} ({refused:.1%} refused)" if refused else f"{coverage:.3f}"
+
+
 if __name__ == "__main__":
     radii()
     logs()
     intervals()
+    few_samples()

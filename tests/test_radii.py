@@ -158,7 +158,7 @@ def test_the_guarantee_says_what_it_rests_on():
         (rc.Hellinger(confidence=0.9), DEMAND, "continuous law"),
         (rc.Wasserstein(order=np.inf, confidence=0.9), DEMAND, "finite order"),
         (rc.Wasserstein(confidence=0.9, bound="asymptotic"), DEMAND, "divergences"),
-        (rc.Wasserstein(confidence=0.9), np.sort(DEMAND), "shuffle"),
+        (rc.Wasserstein(confidence=0.9), np.sort(DEMAND), "independent=True"),
         (rc.Wasserstein(confidence=0.9), stats.uniform(0, 9), "sample size"),
         (rc.KL(lambda n: 1 / n), stats.uniform(0, 9), "sample size"),
         (rc.Wasserstein(confidence=0.9), rc.Empirical([1, 2], [1, 1]), "sample size"),

@@ -32,7 +32,7 @@ def test_two_states_in_closed_form():
     interval = rc.confidence_interval(rc.solve(mdp, rc.TotalVariation(0.1)), by_state=True)
     assert 1000 * interval.standard_error**2 == pytest.approx(3.799032)
     assert (interval.low, interval.high) == pytest.approx(
-        stats.norm.interval(0.95, 2.173913, interval.standard_error)
+        stats.t.interval(0.95, 999, 2.173913, interval.standard_error * np.sqrt(1000 / 999))
     )
     assert interval.state_errors == pytest.approx([interval.standard_error, 0])
 
@@ -103,7 +103,7 @@ def test_coverage(tied):
 
 def test_intervals_are_refused_without_independent_samples():
     cases = {
-        "shuffle": rc.solve(shop(), data=np.sort(DEMAND), grid=COARSE),
+        "independent=True": rc.solve(shop(), data=np.sort(DEMAND), grid=COARSE),
         "sample size": rc.solve(shop(), data=stats.uniform(0, 50), grid=COARSE),
         "counts": rc.solve(rc.problems.machine_repair()),
         "average": rc.solve(counted(20, discount=None, average=True)),

@@ -96,7 +96,7 @@ def _centre(
             mean += p[k] * own[k] if p[k] > 0 else 0.0
             filled += p[k] > 0
         scale, variance, moved = side / np.sqrt(samples[row]), 0.0, 0.0
-        records = len(counts) > 0 and (row == 0 or first[row] != first[row - 1])
+        records = len(counts) > 0 and samples[row] < np.inf and (row == 0 or first[row] != first[row - 1])
         for at in range(bounds[row], filled):
             mass = p[columns[at]]
             entries[at] = (entries[at] - mean) * np.sqrt(mass) * scale
