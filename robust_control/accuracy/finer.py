@@ -38,7 +38,7 @@ class Finer:
     def _natures(self) -> Iterator[tuple[str, tuple[Nature | None, Nature, float]]]:
         """For each cause: a nature other than the solution's to start from, a finer one, and an allowance."""
         look, plan = self._look, self._look.plan
-        laws, ambiguity = look.nature.laws, look.ambiguity
+        laws, ambiguity = look.laws, look.ambiguity
 
         def nature(laws: Laws, ambiguity: Ambiguity, plan: Discretisation) -> Nature:
             return Nature(look.problem, laws, ambiguity, plan.disturbances, plan.detail)
@@ -101,7 +101,7 @@ class Finer:
 
 
 def point_count(look: GridLookAhead) -> int:
-    return max(len(law.weights) for law in look.nature.laws.laws)
+    return max(len(law.weights) for law in look.laws.laws)
 
 
 def routes(look: GridLookAhead, plan: Discretisation, points: int) -> float:

@@ -33,7 +33,7 @@ class Chain:
     """One stage's transition matrix P."""
 
     def __init__(self, pieces: Sequence[Piece], workers: Workers) -> None:
-        self._pieces, self._workers, self.count = pieces, workers, pieces[-1].last
+        self.pieces, self._workers, self.count = pieces, workers, pieces[-1].last
         self.entries = sum(np.inf if callable(p.links) else int(p.links.bounds[-1]) for p in pieces)
 
     def times(self, x: Floats) -> Floats:
@@ -42,17 +42,17 @@ class Chain:
         def multiply(piece: Piece) -> None:
             kernel.multiply(*piece.load(), x, out[piece.first : piece.last])
 
-        self._workers.map(multiply, self._pieces, self.entries > _THREADED_ENTRIES)
+        self._workers.map(multiply, self.pieces, self.entries > _THREADED_ENTRIES)
         return out
 
     def dense(self) -> Floats:
         matrix = np.zeros((self.count, self.count))
-        for piece in self._pieces:
+        for piece in self.pieces:
             kernel.add_rows(*piece.load(), matrix[piece.first : piece.last])
         return matrix
 
     def sparse(self) -> Any:
-        return Links.join([piece.load() for piece in self._pieces]).sparse(self.count)
+        return Links.join([piece.load() for piece in self.pieces]).sparse(self.count)
 
 
 class ChainSolver:

@@ -60,7 +60,7 @@ def _frequent_state(chains: Sequence[Chain]) -> int:
     ends = np.arange(chains[0].count)
     moves = np.empty_like(ends)
     for chain in chains:
-        for piece in chain._pieces:
+        for piece in chain.pieces:
             kernel.likeliest_moves(*piece.load(), piece.first, moves[piece.first : piece.last])
         ends = moves[ends]
     for _ in range(len(ends).bit_length()):
@@ -75,7 +75,7 @@ def _is_soon_reached_from_all(chains: Sequence[Chain], state: int) -> bool:
     for _ in range(_QUICK_PASSES):
         new = 0
         for t, chain in reversed(list(enumerate(chains))):
-            for piece in chain._pieces:
+            for piece in chain.pieces:
                 own = marked[t, piece.first : piece.last]
                 new += kernel.mark_predecessors(*piece.load(), marked[(t + 1) % len(chains)], own)
         if marked[0].all() or not new:
@@ -123,9 +123,9 @@ def _chains_of_every_action(sweeper: Sweeper, backups: Pass) -> Iterator[list[Ch
     """The policy's chains, and then those of each action slot, unless the policy was given."""
     yield backups.chains
     scheme = sweeper.scheme
-    if scheme.policy is not None:
+    if scheme.stage(0).fixed is not None:
         return
-    tables = [scheme.stage(t, sweeper.workers).available for t in range(scheme.criterion.stages)]
+    tables = [scheme.stage(t).available for t in range(scheme.criterion.stages)]
     states, fallbacks = np.arange(scheme.count), [table.argmax(axis=1) for table in tables]
     for slot in range(max(table.shape[1] for table in tables)):
         mixes = []

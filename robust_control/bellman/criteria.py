@@ -74,7 +74,7 @@ class _Iteration:
 
         Both face one policy, so an exact worst case never does.
         """
-        ambiguity = self.sweeper.scheme.ambiguity
+        ambiguity = self.sweeper.ambiguity
         if ambiguity.ball.compiled or after.v.max() > 2 * before.v.max():  # a wild step magnifies any error
             return False
         moved = change = after.v - before.v
@@ -87,14 +87,14 @@ class _Iteration:
     def is_inexact(self, now: _Iterate) -> bool:
         """Whether the errors of a user's worst case are what keeps the span from narrowing."""
         span, mixes = now.span, now.backups.mixes
-        for _ in range(0 if self.sweeper.scheme.ambiguity.ball.compiled else _PROBES):
+        for _ in range(0 if self.sweeper.ambiguity.ball.compiled else _PROBES):
             before, now = now, self.at(self.step(now, max(span / 1000, now.backups.rounding / 8)), mixes)
             if self.falls_short(before, now, span):
                 return True
         return False
 
     def stalled(self, goal: float, bound: float) -> ConvergenceError:
-        ball = self.sweeper.scheme.ambiguity.ball
+        ball = self.sweeper.ambiguity.ball
         if ball.compiled:
             return _unreachable(goal, bound, "the iteration stalled")
         return ConvergenceError(

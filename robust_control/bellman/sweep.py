@@ -13,8 +13,10 @@ from robust_control.bellman.bounds_kernel import TIE
 from robust_control.bellman.chain import Chain, ChainSolver, Piece
 from robust_control.bellman.decisions import Decision
 from robust_control.bellman.stage import Future, Links, Mix, Scheme, Stage, Start
+from robust_control.runtime.memory import memory_limit
 from robust_control.runtime.progress import Progress
 from robust_control.runtime.workers import Workers
+from robust_control.sets.ambiguity import Ambiguity
 
 ROUNDING = 2 * TIE  # of a backup, relative to its outcomes: the slack for ties, and as much for arithmetic
 CHAIN_BUDGET = 2**30  # bytes
@@ -37,6 +39,10 @@ def plan_blocks(stage: Stage, threads: int) -> list[tuple[int, int]]:
     if stage.threaded and (busy := min(threads, int(effort / _SHORTEST_BLOCK))) > 1:
         blocks = busy * np.ceil(blocks / busy)
     return cuts(stage.widths, np.ceil(outcomes / np.ceil(blocks)))
+
+
+def _is_over_budget(size: int) -> bool:
+    return size > CHAIN_BUDGET or (size > CHAIN_BUDGET / 16 and size > memory_limit() / 4)
 
 
 def join(mixes: Sequence[Mix]) -> Mix:
@@ -72,6 +78,10 @@ class Sweeper:
         )
         self._chain_bytes = self.sweeps = 0
         self.linear = ChainSolver()
+
+    @property
+    def ambiguity(self) -> Ambiguity:
+        return self.scheme.stage(0).ambiguity
 
     def backward(
         self, last: Floats, discount: float, with_chains: bool = False, fixed: Sequence[Mix] | None = None
@@ -128,7 +138,7 @@ class Sweeper:
     def _piece(self, stage: Stage, decision: Decision, first: int, last: int) -> Piece | None:
         if decision.atoms is None:
             return None
-        if self._chain_bytes > CHAIN_BUDGET and stage.links_outgrow_atoms:
+        if stage.links_outgrow_atoms and _is_over_budget(self._chain_bytes):
             return Piece(first, last, partial(stage.links, decision.mix.rows, decision.atoms.compact()))
         rows, shares = decision.mix
         links = stage.links(rows, decision.atoms)

@@ -35,6 +35,7 @@ class Law:
     samples: Floats | None = None  # (N, d) in the order observed; None for known and weighted laws
     count: int | None = None  # of points at most; None for the source's default
     saved: Weighted | None = field(default=None, repr=False)  # the points that a file holds
+    independent: bool = False  # the samples are known to be independent, so their order is not tested
 
     @cached_property
     def _version(self) -> Weighted:
@@ -98,9 +99,9 @@ class Law:
         return cls(source, samples, len(saved.weights), saved)
 
 
-def sample_law(samples: Floats, spaces: Spaces) -> Law:
+def sample_law(samples: Floats, spaces: Spaces, *, independent: bool = False) -> Law:
     """The empirical law of samples that are already codes."""
-    return Law(Points(samples, None, spaces), samples)
+    return Law(Points(samples, None, spaces), samples, independent=independent)
 
 
 def read_law(data: Any, spaces: Spaces, what: str = "data") -> Law:
@@ -111,7 +112,7 @@ def read_law(data: Any, spaces: Spaces, what: str = "data") -> Law:
     points = read_points(data, spaces, what)
     if isinstance(data, Empirical) and data.sample_size is None:
         return Law(Points(points, data.weights, spaces))
-    return sample_law(points, spaces)
+    return sample_law(points, spaces, independent=isinstance(data, Empirical) and data.independent)
 
 
 @dataclass(frozen=True, eq=False)
@@ -249,7 +250,7 @@ def _read_conditional(data: Conditional, problem: "Problem") -> Laws:
             f"such as {where}. Give more data, fewer bins or fewer variables in on=; t counts from 0."
         )
     parts = np.split(samples[np.argsort(groups, kind="stable")], np.cumsum(counts)[:-1])
-    laws = tuple(sample_law(part, problem.disturbances) for part in parts)
+    laws = tuple(sample_law(part, problem.disturbances, independent=data.independent) for part in parts)
     return Laws(laws, tuple(splits), (samples, groups))
 
 

@@ -47,11 +47,11 @@ class GridLookAhead:
         plan: Discretisation,
         policy: GridPolicy | None,
     ) -> None:
+        laws = laws if plan.points is None else laws.merged(plan.points)
         self.model, self.laws, self.ambiguity, self.plan, self.policy = model, laws, ambiguity, plan, policy
         self.problem = problem = model.problem
         self.grid = StateGrid(problem.states, list(plan.states.values()))
-        merged = laws if plan.points is None else laws.merged(plan.points)
-        self.nature = Nature(problem, merged, ambiguity, plan.disturbances, plan.detail)
+        self.nature = Nature(problem, laws, ambiguity, plan.disturbances, plan.detail)
         self.rules = ActionRules(model, self.nature.probes())
         self.slots = 1 if policy else math.prod(self.rules.shape(plan.actions))
 
@@ -69,7 +69,7 @@ class GridLookAhead:
         }
         spaces = {**problem.states, **problem.actions, **problem.disturbances}
         whole = all(len(nodes[name]) == 1 or not spaces[name].continuous for name in nodes)
-        return whole and all(law.exact for law in self.nature.laws.laws)
+        return whole and all(law.exact for law in self.laws.laws)
 
     def on(self, plan: Discretisation) -> "GridLookAhead":
         return GridLookAhead(self.model, self.laws, self.ambiguity, plan, self.policy)

@@ -23,7 +23,7 @@ class NodeStage(GridStage, SampledStage):
     def __init__(self, look: GridLookAhead, choices: Choices, t: int, workers: Workers) -> None:
         sweeps = look.problem.horizon or _TYPICAL_SWEEPS
         super().__init__(look.model, look.grid, look.nature, choices, t, workers, sweeps)
-        self._look, self._laws = look, look.nature.laws
+        self._look, self._laws = look, look.laws
         if look.policy is not None:
             self.fixed = Mix.pure(np.arange(len(choices.states)))
 

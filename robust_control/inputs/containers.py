@@ -60,6 +60,8 @@ class Empirical:
         weights: One non-negative weight for each point; they are scaled to sum to 1. Without them the
             points count as `N` equally likely samples. A Series or DataArray is matched by label, to the
             points' index or to the points themselves.
+        independent: Vouch that the samples are independent draws, whatever their order suggests.
+            `confidence=` and `confidence_interval` then do not test them.
 
     Attributes:
         points: The points, `(N,)` for one variable and `(N, d)` for several.
@@ -68,8 +70,9 @@ class Empirical:
         sample_size: `N` for unweighted points, and otherwise None.
     """
 
-    def __init__(self, points: Any, weights: Any = None) -> None:
+    def __init__(self, points: Any, weights: Any = None, *, independent: bool = False) -> None:
         sources = [points]
+        self.independent = bool(independent)
         self.names: tuple[Any, ...] | None = None
         if (columns := named_columns(points)) is not None:
             arrays = [np.atleast_1d(as_array(column, str(name))) for name, column in columns.items()]
@@ -133,9 +136,12 @@ class Conditional:
         samples: The disturbances, as an array, pandas object or dict of columns.
         on: For `"t"` or a state's name, its value at each sample. `t` counts stages from 0.
         bins: How many bins, of about equal count, to make of each `Interval` state. Ties may leave fewer.
+        independent: Vouch that the samples are independent given their groups, as for `Empirical`.
     """
 
-    def __init__(self, samples: Any, on: Mapping[str, Any], bins: int = 10) -> None:
+    def __init__(
+        self, samples: Any, on: Mapping[str, Any], bins: int = 10, *, independent: bool = False
+    ) -> None:
         if not isinstance(on, Mapping) or not on:
             raise ModelError(
                 "Conditional's on= must be a dict such as {'t': weekday} or {'wind': last_wind}."
@@ -144,6 +150,7 @@ class Conditional:
         self.samples = copy.deepcopy(samples)
         self.on = {name: read_only(as_array(values, f"on[{name!r}]")) for name, values in on.items()}
         self.bins = whole_number(bins, "bins", least=1)
+        self.independent = bool(independent) or (isinstance(samples, Empirical) and samples.independent)
 
     def __repr__(self) -> str:
         return f"Conditional(on={list(self.on)}, bins={self.bins})"

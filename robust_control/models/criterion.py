@@ -61,5 +61,9 @@ def read_criterion(
     if average and discount < 1:
         raise ModelError(f"average=True weighs all stages alike. Drop it or discount={discount}.")
     if horizon is None and not average and discount == 1:
-        raise ModelError("An infinite horizon needs discount= below 1. Or give horizon= or average=True.")
+        raise ModelError(
+            "An infinite horizon needs discount= below 1. For a total that ends, as in a game or a stopping "
+            "problem, give horizon= or a discount= close to 1, such as 0.9999. For a process that runs for "
+            "ever, give average=True."
+        )
     return Criterion(discount, horizon, period, bool(average), 1.0 if reward is None else -1.0)

@@ -40,7 +40,7 @@ def pack(look: GridLookAhead, values: GridValues) -> Contents:
         "programs": {role: digest for role, (digest, _) in programs.items()},
         "gain": values.gain,
         "nodes": list(nodes),
-        "laws": pack_laws(look.nature.laws, arrays),
+        "laws": pack_laws(look.laws, arrays),
         "scheme": {"detail": plan.detail, "curved": plan.curved, "polishing": plan.polishing},
     }
     return Contents(description, arrays)

@@ -1,6 +1,6 @@
 """The data's laws in a file."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,11 @@ def pack_laws(laws: Laws, arrays: dict[str, Array]) -> dict[str, Any]:
             arrays[f"law_{part}"] = np.concatenate(present)
     if laws.series is not None:
         arrays["series_samples"], arrays["series_groups"] = laws.series
-    return {"lengths": lengths, "splits": [asdict(split) for split in laws.splits]}
+    return {
+        "lengths": lengths,
+        "independent": [law.independent for law in laws.laws],
+        "splits": [asdict(split) for split in laws.splits],
+    }
 
 
 def unpack_laws(description: dict[str, Any], arrays: dict[str, Array], spaces: Spaces) -> Laws:
@@ -35,4 +39,9 @@ def unpack_laws(description: dict[str, Any], arrays: dict[str, Array], spaces: S
         for split in description["splits"]
     )
     series = (arrays["series_samples"], arrays["series_groups"]) if "series_samples" in arrays else None
-    return Laws(tuple(Law.from_arrays(each, spaces) for each in held), splits, series)
+    vouched = description.get("independent", [False] * len(held))
+    laws = (
+        replace(Law.from_arrays(each, spaces), independent=own)
+        for each, own in zip(held, vouched, strict=True)
+    )
+    return Laws(tuple(laws), splits, series)

@@ -53,7 +53,7 @@ def choose_probes(look: GridLookAhead) -> Floats:
     """Rows of (t, state, action's place in its range, disturbance), spread over every stage."""
     rng, problem = np.random.default_rng(0), look.problem
     count = max(_PROBES, 16 * problem.criterion.stages)
-    points = [law.points for law in look.nature.laws.laws]
+    points = [law.points for law in look.laws.laws]
     if look.ambiguity.ball.reach != "observed":
         points.append(product(list(look.plan.disturbances.values())))
     return np.column_stack(
