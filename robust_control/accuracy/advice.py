@@ -64,11 +64,11 @@ class Adviser:
                 self._decisions, _LEAN_ACTIONS[min(len(self._decisions), len(_LEAN_ACTIONS)) - 1]
             )
             plan, fewer = self._on(chosen), lean
-            states = {k: including(plan.states[k], self._required(k)) for k in self._axes}
-            plan = self._smoothed(replace(plan, states={**plan.states, **states}), np.inf)
+            plan = self._smoothed(plan, np.inf)
+        states = {**plan.states} | {k: including(plan.states[k], self._required(k)) for k in self._axes}
         if fewer is not None and discrete:
             fewer = max(fewer, _EXACT_POINTS)
-        return replace(plan, points=fewer if fewer is not None and fewer < points else None)
+        return replace(plan, states=states, points=fewer if fewer is not None and fewer < points else None)
 
     def _on(self, chosen: Mapping[str, Any]) -> Discretisation:
         return with_landmarks(

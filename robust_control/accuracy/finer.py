@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from robust_control.accuracy.landmarks import Landmarks
-from robust_control.arrays import Floats
+from robust_control.arrays import Floats, Ints
 from robust_control.bellman.stage import Future
 from robust_control.data.laws import Laws
 from robust_control.grid.choices import Choices
@@ -22,16 +22,26 @@ _QUICK_ROUTES = 5e5
 _CHECKED_OUTCOMES = 2e6  # at each stage of a short horizon
 _UNSEEN = 1.5  # a finer version still misses some of the error
 _MOST_RIVAL_SLOTS = 64
+_STRETCHES = np.array([1, 0.25, 0.5, 1.5, 2, 2.5, 3, 4])
+_STEP_TOLERANCE = 5e-4  # of the objective
 
 
 class Finer:
-    def __init__(self, look: GridLookAhead, landmarks: Landmarks) -> None:
+    def __init__(self, look: GridLookAhead, landmarks: Landmarks, objective: float) -> None:
         self._look, plan, problem = look, look.plan, look.problem
         self.interpolates = any(s.continuous and len(plan.states[k]) > 1 for k, s in problem.states.items())
         free = tuple(name for name in plan.actions if problem.actions[name].continuous)
-        self.polishing = (
-            Polishing(free, plan.polishing.tolerance / 16 if plan.polishing else np.inf) if free else None
+        criterion = problem.criterion
+        duration = (
+            1
+            if criterion.average
+            else min(criterion.horizon or np.inf, 1 / max(1 - criterion.discount, 1e-9))
         )
+        tolerance = min(
+            _STEP_TOLERANCE * abs(objective) / duration,
+            plan.polishing.tolerance / 8 if plan.polishing else np.inf,
+        )
+        self.polishing = Polishing(free, tolerance) if free else None
         self._landmarks = landmarks
         self._checks = dict(self._natures())
 
@@ -98,6 +108,23 @@ class Finer:
         if self.polishing is None:
             return actions
         return look.polish(Choices.single(states, actions), t, future, self.polishing, workers, nodes)[0]
+
+    def beyond(
+        self, played: Choices, rivals: Floats, which: Ints, t: int, workers: Workers
+    ) -> tuple[Ints, Floats]:
+        """Allowed actions on the line from the policy's through a rival's, and the state of each."""
+        assert self.polishing is not None
+        look, states, own = self._look, played.states[which], played.actions[which]
+        table = np.repeat(rivals[which, None], len(_STRETCHES), axis=1)
+        for name in self.polishing.names:
+            k, (low, high, _) = list(look.problem.actions).index(name), look.rules.ends(name, states, t)
+            stretched = own[:, k, None] + _STRETCHES * (rivals[which, k] - own[:, k])[:, None]
+            table[..., k] = np.minimum(np.maximum(stretched, low[:, None]), high[:, None])
+        choices = Choices(states, table.reshape(-1, own.shape[1]), np.ones(table.shape[:2], dtype=bool))
+        look.admit(choices, t, workers)
+        choices.available[:, 0] = True
+        rows = np.flatnonzero(choices.available)
+        return which[rows // len(_STRETCHES)], choices.actions[rows]
 
 
 def point_count(look: GridLookAhead) -> int:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robust_control.accuracy.advice import Adviser
-from robust_control.accuracy.finer import Finer, point_count
+from robust_control.accuracy.finer import point_count
 from robust_control.accuracy.landmarks import Landmarks
 from robust_control.accuracy.residuals import Measurement, measure
 from robust_control.arrays import Floats
@@ -16,10 +16,11 @@ from robust_control.grid.iteration import Earlier, Iteration, SolvedNodes
 from robust_control.grid.look_ahead import GridLookAhead
 
 DEFAULT_ACCURACY = 0.01
-BUDGET = 1e11  # counted work: about a minute on two cores
+BUDGET = 4.5e10  # counted work: about a minute on two cores
 
 _MARGIN = 0.7  # of the accuracy is aimed at, since the error is an estimate
 _SPARE = 0.1  # of the budget may go on that margin, on the best node, and on a large constant in the cost
+_CHEAP, _CHEAP_MARGIN = 1e9, 0.3  # while the work stays under the first, the second takes the margin's place
 _PATIENCE = 6  # rounds without progress
 
 
@@ -55,7 +56,7 @@ class Refinement:
         while True:
             before = workers.spent
             solved = self.iteration.solve(look, earlier, close_enough)
-            measurement = measure(look, solved.values, Finer(look, self.landmarks), workers)
+            measurement = measure(look, solved.values, self.landmarks, workers)
             allowed, goals = self._goals(measurement, solved)
             errors = measurement.errors
             if self.accuracy is None:
@@ -66,10 +67,14 @@ class Refinement:
             self.iteration.progress.describe(
                 f"round {len(misses)}, error {best.error:.3g}, goal {allowed:.3g}"
             )
-            if best.miss <= 1:
+            cheap = self.accuracy is None and 3 * workers.spent < _CHEAP
+            tightening = _CHEAP_MARGIN / _MARGIN if cheap else 1
+            if best.miss <= tightening:
                 return Outcome(best, None)
             try:
-                plan = self.adviser.following(look, solved.values, measurement, goals, len(misses) - 1)
+                plan = self.adviser.following(
+                    look, solved.values, measurement, tightening * goals, len(misses) - 1
+                )
                 following = None if plan is None else look.on(plan)
             except ModelError:
                 return self._stop(best, "a finer grid would not fit in memory")

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robust_control.accuracy.finer import Finer
+from robust_control.accuracy.landmarks import Landmarks
 from robust_control.accuracy.paths import Crowd, starts, thin, visits
 from robust_control.arrays import Floats, Ints
 from robust_control.bellman.stage import Future
@@ -28,6 +29,7 @@ from robust_control.runtime.workers import Workers
 
 CAUSES = ("states", "nodes", "steps", "data", "nature")  # "nodes" and "steps" are those of the decisions
 _FEWEST, _MOST, _IN_ALL = 24, 1024, 256  # states: at one stage, and at least over all stages
+_FEW_OUTCOMES = 32  # with so few at a stage, rivals try several actions and follow every outcome
 _HOPE = 5.0  # times a cell's roughness, which covers a kink or a jump anywhere in it
 
 
@@ -66,13 +68,25 @@ class _Successors(NamedTuple):
 
 
 class _Bet(NamedTuple):
-    """Where rivals went, and by how much the value function said that their actions were worse."""
+    """Actions that rivals tried from some states, and where those led."""
 
-    crowd: Crowd
-    handicaps: Floats
+    crowd: Crowd  # the states, with the weights of the next stage
+    owners: Ints  # of each action: its state
+    handicaps: Floats  # of each action: by how much the value function says that it is worse
+    successors: _Successors
+
+    def gains(self, residuals: Floats) -> tuple[Crowd, Floats]:
+        """Given the residuals at the successors: each state's most gain, and where it was found."""
+        _, actions, masses, states, _ = self.successors
+        gains = -np.bincount(actions, masses * residuals) - self.handicaps
+        best = np.lexsort((-gains, self.owners))[np.flatnonzero(np.diff(self.owners, prepend=-1))]
+        reached = np.isin(actions, best)
+        weights = self.crowd.weights[self.owners[actions[reached]]] * masses[reached, None]
+        return Crowd(states[reached], weights), np.maximum(gains[actions[reached]], 0)
 
 
-def measure(look: GridLookAhead, values: GridValues, finer: Finer, workers: Workers) -> Measurement:
+def measure(look: GridLookAhead, values: GridValues, landmarks: Landmarks, workers: Workers) -> Measurement:
+    finer = Finer(look, landmarks, values.objective(look.problem))
     return _Walk(look, values, finer, workers).measure()
 
 
@@ -89,10 +103,9 @@ class _Walk:
         self._sightings: list[Sighting] = []
         self._payments: list[tuple[Floats, Floats]] = []  # stage costs and their weights
         self._better = [np.empty((0, len(look.problem.actions)))]
-        self._no_bet = _Bet(Crowd(self._first.states[:0], self._first.weights[:0]), np.empty(0))
 
     def measure(self) -> Measurement:
-        criterion, values, first, bet = self._criterion, self._values, self._first, self._no_bet
+        criterion, values, first, bet = self._criterion, self._values, self._first, None
         if criterion.horizon is not None:
             crowd = first
             for t in range(criterion.horizon):
@@ -131,7 +144,7 @@ class _Walk:
             np.concatenate(self._better),
         )
 
-    def _step(self, t: int, crowd: Crowd, bet: _Bet) -> tuple[Crowd, _Bet]:
+    def _step(self, t: int, crowd: Crowd, bet: _Bet | None) -> tuple[Crowd, _Bet | None]:
         """Measure at one stage, and move on to the next."""
         self._settle(t, bet)
         actions, found, residuals = self._residuals(t, crowd.states)
@@ -142,7 +155,7 @@ class _Walk:
             played, t, self._values.future(t), found[rows], self._workers
         ):
             self._sums[cause] += np.abs(changes) @ weights
-        bet = self._no_bet
+        bet = None
         if self._look.policy is None:
             with suppress(ModelError):  # the model need not work at actions that the solve never takes
                 bet = self._challenge(t, some, played, found[rows])
@@ -186,14 +199,14 @@ class _Walk:
             [space.nearest(column) for space, column in zip(spaces, states.T, strict=True)], axis=1
         )
 
-    def _challenge(self, t: int, crowd: Crowd, played: Choices, own: Floats) -> _Bet:
+    def _challenge(self, t: int, crowd: Crowd, played: Choices, own: Floats) -> _Bet | None:
         look, finer, workers, future = self._look, self._finer, self._workers, self._values.future(t)
         best = own
         if finer.polishing is not None:
             best = np.minimum(own, look.polish(played, t, future, finer.polishing, workers)[1])
             self._sums["steps"] += (own - best) @ crowd.weights
         if not finer.interpolates and finer.polishing is None:
-            return self._no_bet
+            return None
         hope = _HOPE * roughness(look.grid, future.values, future.bends)
         hopeful = Future(future.values, hope + future.bends if len(future.bends) else hope)
         actions = finer.rival(crowd.states, t, hopeful, played.actions, self._rng, workers)
@@ -201,29 +214,46 @@ class _Walk:
         gains = np.maximum(best - successors.values, 0)
         self._sums["nodes"] += gains @ crowd.weights
         self._better.append(actions[gains > 0])
-        if not len(differing := np.flatnonzero((actions != played.actions).any(axis=1))):
-            return self._no_bet
-        levels = differing + self._rng.random(len(differing)) * (1 - 1e-9)
-        picks = np.cumsum(successors.masses).searchsorted(levels).clip(max=len(successors.masses) - 1)
+        differing = np.flatnonzero((actions != played.actions).any(axis=1))
+        if not (len(differing) and finer.interpolates and self._criterion.discount):
+            return None
+        if len(successors.masses) <= _FEW_OUTCOMES and finer.polishing is not None:
+            owners, tried = finer.beyond(played, actions, differing, t, workers)
+            successors = self._successors(t, crowd.states[owners], tried)
+        else:  # one outcome, drawn at random, stands for each action's
+            owners, levels = differing, differing + self._rng.random(len(differing)) * (1 - 1e-9)
+            picks = np.cumsum(successors.masses).searchsorted(levels).clip(max=len(successors.masses) - 1)
+            successors = _Successors(
+                successors.values[owners],
+                np.arange(len(owners)),
+                np.ones(len(owners)),
+                successors.states[picks],
+                successors.costs[picks],
+            )
         discount = self._criterion.discount
-        went = Crowd(self._members(successors.states[picks]), discount * crowd.weights[differing])
-        return _Bet(went, np.maximum(successors.values - best, 0)[differing] / (discount or 1))
+        handicaps = np.maximum(successors.values - best[owners], 0) / discount
+        successors = successors._replace(states=self._members(successors.states))
+        return _Bet(Crowd(crowd.states, discount * crowd.weights), owners, handicaps, successors)
 
-    def _settle(self, t: int, bet: _Bet) -> None:
-        if len(bet.handicaps) and self._finer.interpolates:
+    def _settle(self, t: int, bet: _Bet | None) -> None:
+        if bet is not None:
             with suppress(ModelError):  # nor at states to which the policy never leads
-                residuals = self._residuals(t, bet.crowd.states)[2]
-                self._note(t, bet.crowd, np.maximum(-residuals - bet.handicaps, 0), "rivals")
+                self._note(t, *bet.gains(self._residuals(t, bet.successors.states)[2]), "rivals")
 
-    def _end(self, crowd: Crowd, bet: _Bet) -> None:
+    def _end(self, crowd: Crowd, bet: _Bet | None) -> None:
         if (terminal := self._look.model.terminal) is None:
             return
-        t, states = self._criterion.stages, np.concatenate([crowd.states, bet.crowd.states])
-        costs = self._criterion.sign * terminal.evaluate(t, Calls.of_states(states))[0]
-        own, rivals = np.split(costs - self._values.costs(states, t), [len(crowd.states)])
-        self._note(t, crowd, np.abs(own), "states")
-        self._note(t, bet.crowd, np.maximum(-rivals - bet.handicaps, 0), "rivals")
-        self._payments.append((costs[: len(own)], crowd.weights))
+        t, sign = self._criterion.stages, self._criterion.sign
+        costs = sign * terminal.evaluate(t, Calls.of_states(crowd.states))[0]
+        self._note(t, crowd, np.abs(costs - self._values.costs(crowd.states, t)), "states")
+        self._payments.append((costs, crowd.weights))
+        if bet is not None:
+            with suppress(ModelError):
+                states = bet.successors.states
+                residuals = sign * terminal.evaluate(t, Calls.of_states(states))[0] - self._values.costs(
+                    states, t
+                )
+                self._note(t, *bet.gains(residuals), "rivals")
 
 
 def _interest(values: Floats, weights: Floats) -> Floats:

@@ -91,6 +91,12 @@ class GridLookAhead:
             rules.require_some(choices, t, "every action can leave the state space. Widen it or the actions.")
         return choices
 
+    def admit(self, choices: Choices, t: int, workers: Workers) -> None:
+        """Of some actions within their ranges, keep those that the rules allow."""
+        self.rules.drop_infeasible(choices, t)
+        if self.problem.outside == "forbid" or not all(s.continuous for s in self.problem.states.values()):
+            self.rules.drop_leaving(choices, t, workers, None)
+
     def require_staying(self, choices: Choices, t: int, workers: Workers) -> None:
         """Raise if an action that was offered can leave the state space."""
         if self.problem.outside != "forbid" or self.policy is not None:
@@ -136,12 +142,9 @@ class GridLookAhead:
         nodes: Mapping[str, Floats] | None = None,
     ) -> tuple[Floats, Floats]:
         """Actions near those of `start`, which were the best of the plan's or of other `nodes`."""
-        discrete = not all(space.continuous for space in self.problem.states.values())
 
         def compare(choices: Choices) -> tuple[Floats, Ints, Floats]:
-            self.rules.drop_infeasible(choices, t)
-            if discrete or self.problem.outside == "forbid":
-                self.rules.drop_leaving(choices, t, workers, None)
+            self.admit(choices, t, workers)
             choices.available[:, 0] = True
             values, bounds = search(self.stage(choices, t, workers), future, workers)
             return values, bounds.leaders % choices.slots, bounds.lower.reshape(len(values), -1)

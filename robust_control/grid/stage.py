@@ -18,6 +18,7 @@ from robust_control.runtime.workers import Workers
 from robust_control.sets.batch import Batch
 
 CHUNK = 2**17  # outcomes made at once
+_OVERHEAD = 3e5  # nanoseconds of Python for each stage
 
 
 class GridStage(Stage):
@@ -43,6 +44,7 @@ class GridStage(Stage):
             workers.workspace,
         )
         self._spend = workers.spend
+        self._spend(_OVERHEAD)
         self.ambiguity, self._grid, self._sign = nature.ambiguity, grid, model.problem.criterion.sign
         self.facing = facing = nature.facing(choices.states, t)
         self.geometry, self.widths, self._slots = facing.support.geometry, facing.size, choices.slots

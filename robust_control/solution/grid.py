@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from robust_control.accuracy.finer import Finer
 from robust_control.accuracy.landmarks import Landmarks
 from robust_control.accuracy.residuals import measure
 from robust_control.accuracy.thin_sets import thin_set
@@ -44,9 +43,13 @@ class GridSolution(ProblemSolution):
             look = self.look_ahead
             look.model.require_unchanged()
             with Workers() as workers:
-                finer = Finer(look, Landmarks(look.model, look.policy))
-                thin = finer.polishing is not None and thin_set(look, finer.polishing.names)
-                self._error = np.inf if thin else float(measure(look, self.values, finer, workers).errors[0])
+                decisions = [name for name in look.plan.actions if self.model.actions[name].continuous]
+                if thin_set(look, decisions):
+                    self._error = np.inf
+                else:
+                    self._error = float(
+                        measure(look, self.values, Landmarks(look.model, look.policy), workers).errors[0]
+                    )
         return self._error
 
     @property
