@@ -247,7 +247,7 @@ def cycling_battery(profile=None, shocks=None, persistence=0.9):
 
 
 def perishable(days=230):
-    """Three days of shelf life, oldest first, and a forecast whose errors are the data. No answer is known."""
+    """Three days of shelf life, oldest first. The data are a forecast's errors. No answer is known."""
     rng = np.random.default_rng(5)
     forecast = np.resize([18, 19, 20, 22, 28, 36, 17], days) * (1 + 0.15 * np.sin(np.arange(days) / 20))
 

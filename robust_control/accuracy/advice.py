@@ -13,6 +13,7 @@ from robust_control.accuracy.placement import blame, place
 from robust_control.accuracy.residuals import Measurement
 from robust_control.arrays import Floats
 from robust_control.data.laws import Laws
+from robust_control.functions.analysis import copied_states
 from robust_control.functions.model import FrozenModel
 from robust_control.grid.discretisation import Discretisation, Polishing, discretise, require_room, with_knots
 from robust_control.grid.look_ahead import GridLookAhead
@@ -20,13 +21,15 @@ from robust_control.grid.nodes import default_counts, including, node_count
 from robust_control.grid.values import GridValues
 from robust_control.models.spaces import Spaces
 
-# By how many Intervals the state has: the nodes of each at first, and their most growth in one round.
+# By how many Intervals the state has: the nodes of each at first.
 _LEAN_NODES = (65, 65, 25, 11, 9, 7, 5, 4)
-_GROWTH = (3.0, 3.0, 1.8, 1.5, 1.35, 1.3, 1.25, 1.25)
 _LEAN_ACTIONS = (11, 7, 5, 3)  # by how many Interval actions there are
-_LEAN_POINTS = (32, 256)  # for one disturbance, and for several
+_LEAN_DISTURBANCE_NODES = (9, 5, 3)  # by how many disturbances there are
+_LEAN_POINTS = (16, 256)  # for one disturbance, and for several
+_MORE_POINTS = (256, 1024)  # the same, on a large even grid
 _EXACT_POINTS = 4096  # a discrete law with no more than this is never merged
 _LARGE, _TOO_LARGE = 4e9, 3e10  # outcomes in a solve on the even grid
+_GROWTH = 3.5  # the most that one round multiplies the number of states
 _MINOR = 0.12  # of the goal: a smaller cause is left alone
 
 
@@ -56,16 +59,26 @@ class Adviser:
         work = math.prod(counts) * problem.criterion.stages * (1 if problem.horizon else 3) * points
         discrete = not any(space.continuous for space in problem.disturbances.values())
         lean = _LEAN_POINTS[len(problem.disturbances) > 1]
-        if len(self._intervals) <= 2 and work * min(8 * lean / points, 1) <= _TOO_LARGE:
-            plan, fewer = self._on(chosen), 8 * lean if work > _LARGE else None
+        if (
+            len(self._intervals) <= 2
+            and work * min(_MORE_POINTS[len(problem.disturbances) > 1] / points, 1) <= _TOO_LARGE
+        ):
+            plan, fewer = (
+                self._on(chosen),
+                _MORE_POINTS[len(problem.disturbances) > 1] if work > _LARGE else None,
+            )
         else:
             chosen |= dict.fromkeys(self._axes, _LEAN_NODES[self._size])
             chosen |= dict.fromkeys(
                 self._decisions, _LEAN_ACTIONS[min(len(self._decisions), len(_LEAN_ACTIONS)) - 1]
             )
+            count = _LEAN_DISTURBANCE_NODES[min(len(problem.disturbances), len(_LEAN_DISTURBANCE_NODES)) - 1]
+            chosen |= {name: count for name in problem.disturbances if name not in self._named}
             plan, fewer = self._on(chosen), lean
             plan = self._smoothed(plan, np.inf)
-        states = {**plan.states} | {k: including(plan.states[k], self._required(k)) for k in self._axes}
+        states = dict(plan.states)
+        for tied in self._tied_axes():
+            states |= dict.fromkeys(tied, including(states[tied[0]], self._required(tied)))
         if fewer is not None and discrete:
             fewer = max(fewer, _EXACT_POINTS)
         return replace(plan, states=states, points=fewer if fewer is not None and fewer < points else None)
@@ -83,10 +96,13 @@ class Adviser:
         polishing = Polishing(self._decisions, tolerance) if self._decisions else None
         return replace(plan, curved=tuple(self._axes), polishing=polishing)
 
-    def _required(self, name: str) -> Floats:
-        """The nodes that a state keeps: its landmarks, and the knots of its laws."""
-        knots = [s.knots for s in self._laws.splits if s.name == name and s.knots is not None]
-        return np.concatenate([self._landmarks.around(name, *self._problem.states[name].ends), *knots])
+    def _required(self, names: list[str]) -> Floats:
+        """The nodes that some states keep: their landmarks, and the knots of their laws."""
+        knots = [
+            split.knots for split in self._laws.splits if split.name in names and split.knots is not None
+        ]
+        marks = [self._landmarks.around(name, *self._problem.states[name].ends) for name in names]
+        return np.unique(np.concatenate([*marks, *knots]))
 
     def own_share(
         self, look: GridLookAhead, values: GridValues, measurement: Measurement, goals: Floats
@@ -110,7 +126,7 @@ class Adviser:
         """Finer in whatever misses the `goals`. None if nothing more can be done."""
         plan = last = look.plan
         parts = {cause: float((errors / goals).max()) for cause, errors in measurement.causes.items()}
-        tolerance = 0.1 * float(goals.min()) / measurement.duration
+        tolerance = 0.3 * float(goals.min()) / measurement.duration
         if parts["states"] > _MINOR and self._axes:
             plan = replace(plan, states=self._placed(plan, values, measurement, goals, parts, round_))
         if parts["steps"] > _MINOR and last.polishing is not None:
@@ -122,8 +138,8 @@ class Adviser:
         if parts["nodes"] > _MINOR and self._decisions:
             plan = replace(plan, actions=self._more_actions(plan, measurement.better_actions))
         points = point_count(look)
-        if parts["data"] > _MINOR and points < max(law.finest for law in self._laws.laws):
-            more = max(points, last.points or 0) * (4 if parts["data"] > 1 else 2)
+        if parts["data"] > 2 * _MINOR and points < max(law.finest for law in self._laws.laws):
+            more = round(max(points, last.points or 0) * np.clip(2 * parts["data"] ** 0.5, 1.5, 8))
             plan = replace(plan, points=more) if routes(look, plan, more) <= MOST_ROUTES else plan
         spaces = self._problem.disturbances
         if parts["nature"] > _MINOR and (
@@ -147,15 +163,36 @@ class Adviser:
     ) -> dict[str, Floats]:
         shares, needs = blame(values, measurement, goals)
         states = dict(plan.states)
-        for name, share, need in zip(plan.states, shares, needs, strict=True):
-            excess = parts["states"] * share * len(self._axes) / 0.6
-            if name in self._axes and len(nodes := states[name]) > 1 and excess > _MINOR:
-                # Placing the nodes may be enough, so the second round has no more of them.
-                growth = min(max(excess, 1) ** 0.4, _GROWTH[self._size]) if round_ or len(nodes) < 10 else 1
-                required = self._required(name)
-                count = max(math.ceil(growth * (len(nodes) - len(required) // 2)), _LEAN_NODES[self._size])
-                states[name] = place(nodes, need, count, required)
+        names = list(states)
+        for tied in self._tied_axes():
+            places = [names.index(name) for name in tied]
+            excess = parts["states"] * shares[places].sum() * len(self._tied_axes()) / 0.6
+            if len(nodes := states[tied[0]]) > 1 and excess > _MINOR:
+                # The first placing of the nodes gains much by itself, and may be enough.
+                excess, most = (excess, _GROWTH) if round_ else (excess / 3, _GROWTH**0.5)
+                most **= 1 / len(self._tied_axes()) / len(tied)
+                required = self._required(tied)
+                count = round(min(max(excess, 1) ** 0.4, most, 3) * (len(nodes) - len(required) // 2) + 0.3)
+                need = np.sum([needs[k] for k in places], axis=0)
+                states |= dict.fromkeys(
+                    tied, place(nodes, need, max(count, _LEAN_NODES[self._size]), required)
+                )
         return states
+
+    def _tied_axes(self) -> list[list[str]]:
+        """Variables that pass their values on, as in a pipeline, share nodes: then they stay on them."""
+        spaces, trace = self._problem.states, self._model.dynamics.trace(0)
+        groups = {name: [name] for name in self._axes}
+        for name, column in zip(spaces, copied_states(trace) if trace else (), strict=False):
+            source = None if column is None else list(spaces)[column]
+            if (
+                name in groups
+                and source in groups
+                and spaces[name] == spaces[source]
+                and groups[name] is not groups[source]
+            ):
+                groups |= dict.fromkeys(joined := groups[name] + groups[source], joined)
+        return [group for name, group in groups.items() if name == group[0]]
 
     def _more_actions(self, plan: Discretisation, better: Floats) -> dict[str, Floats]:
         """Where rivals did better, and halfway between the nodes if those are still few."""

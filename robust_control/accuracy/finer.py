@@ -22,7 +22,8 @@ _QUICK_ROUTES = 5e5
 _CHECKED_OUTCOMES = 2e6  # at each stage of a short horizon
 _UNSEEN = 1.5  # a finer version still misses some of the error
 _MOST_RIVAL_SLOTS = 64
-_STRETCHES = np.array([1, 0.25, 0.5, 1.5, 2, 2.5, 3, 4])
+_STRETCHES = np.array([1, 0.5, 1.5, 2, 3])  # of the way to a rival's action
+_SHIFTS = np.outer([-1, 1], 0.6 ** np.arange(6, 20)).ravel()  # of an action's range
 _STEP_TOLERANCE = 5e-4  # of the objective
 
 
@@ -109,22 +110,26 @@ class Finer:
             return actions
         return look.polish(Choices.single(states, actions), t, future, self.polishing, workers, nodes)[0]
 
-    def beyond(
-        self, played: Choices, rivals: Floats, which: Ints, t: int, workers: Workers
-    ) -> tuple[Ints, Floats]:
-        """Allowed actions on the line from the policy's through a rival's, and the state of each."""
+    def beyond(self, played: Choices, rivals: Floats, t: int, workers: Workers) -> tuple[Ints, Floats]:
+        """Allowed actions near the policy's, at every scale and towards a rival's, and the state of each."""
         assert self.polishing is not None
-        look, states, own = self._look, played.states[which], played.actions[which]
-        table = np.repeat(rivals[which, None], len(_STRETCHES), axis=1)
-        for name in self.polishing.names:
+        look, states, own = self._look, played.states, played.actions
+        names = self.polishing.names
+        table = np.repeat(own[:, None], len(_STRETCHES) + len(names) * len(_SHIFTS), axis=1)
+        table[:, : len(_STRETCHES)] = rivals[:, None]
+        for number, name in enumerate(names):
             k, (low, high, _) = list(look.problem.actions).index(name), look.rules.ends(name, states, t)
-            stretched = own[:, k, None] + _STRETCHES * (rivals[which, k] - own[:, k])[:, None]
-            table[..., k] = np.minimum(np.maximum(stretched, low[:, None]), high[:, None])
+            table[:, : len(_STRETCHES), k] = (
+                own[:, k, None] + _STRETCHES * (rivals[:, k] - own[:, k])[:, None]
+            )
+            first = len(_STRETCHES) + number * len(_SHIFTS)
+            table[:, first : first + len(_SHIFTS), k] += _SHIFTS * (high - low)[:, None]
+            table[..., k] = np.minimum(np.maximum(table[..., k], low[:, None]), high[:, None])
         choices = Choices(states, table.reshape(-1, own.shape[1]), np.ones(table.shape[:2], dtype=bool))
         look.admit(choices, t, workers)
         choices.available[:, 0] = True
         rows = np.flatnonzero(choices.available)
-        return which[rows // len(_STRETCHES)], choices.actions[rows]
+        return rows // choices.slots, choices.actions[rows]
 
 
 def point_count(look: GridLookAhead) -> int:

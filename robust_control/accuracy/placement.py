@@ -28,11 +28,14 @@ def blame(values: GridValues, measurement: Measurement, goals: Floats) -> tuple[
         if t != known:
             rough, known = roughness(grid, values.relative[t], values.bends[t]), t
         cells, fractions = grid.cells(crowd.states)
-        local = rough[:, np.ravel_multi_index(list(cells), grid.shape)]
+        nearest, local = cells + (fractions > 0.5), np.empty(cells.shape)
+        for axis in range(len(cells)):  # the edge along each axis that passes closest
+            places = [(cells if other == axis else nearest)[other] for other in range(len(cells))]
+            local[axis] = rough[axis, np.ravel_multi_index(places, grid.shape)]
         inside = (fractions * (1 - fractions) + 1e-9) * continuous[:, None]
         shares = inside * (local + 1e-3 * local.max(axis=0) + 1e-100)
         shares /= np.maximum(shares.sum(axis=0), 1e-300)
-        for axis in np.flatnonzero(continuous):
+        for axis in np.flatnonzero(continuous).tolist():
             measured[axis] += np.bincount(
                 cells[axis], shares[axis] * (errors @ (1 / goals)), len(measured[axis])
             )

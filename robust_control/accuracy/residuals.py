@@ -30,6 +30,7 @@ from robust_control.runtime.workers import Workers
 CAUSES = ("states", "nodes", "steps", "data", "nature")  # "nodes" and "steps" are those of the decisions
 _FEWEST, _MOST, _IN_ALL = 24, 1024, 256  # states: at one stage, and at least over all stages
 _FEW_OUTCOMES = 32  # with so few at a stage, rivals try several actions and follow every outcome
+_SCRUTINISED = 12  # stages, at least
 _HOPE = 5.0  # times a cell's roughness, which covers a kink or a jump anywhere in it
 
 
@@ -97,9 +98,11 @@ class _Walk:
         self._count = int(
             np.clip(max(look.grid.count // 12, _IN_ALL // self._criterion.stages), _FEWEST, _MOST)
         )
+        self._scrutiny = _scrutiny(self._criterion.stages, self._rng)
         self._first = starts(look, values, self._count, self._rng)
         kinds = self._first.weights.shape[1]
         self._sums = {name: np.zeros(kinds) for name in (*CAUSES, "rivals")}
+        self._signed = {name: np.zeros(kinds) for name in ("data", "nature")}
         self._sightings: list[Sighting] = []
         self._payments: list[tuple[Floats, Floats]] = []  # stage costs and their weights
         self._better = [np.empty((0, len(look.problem.actions)))]
@@ -131,6 +134,8 @@ class _Walk:
         sums, values = self._sums, self._values
         # A rival's luck varies as the policy's own does, and it finds about half of a hidden gain.
         sums["states"] = np.maximum(sums["states"], 2 * sums.pop("rivals") - sums["states"])
+        for cause, signed in self._signed.items():  # much of these cancels along the way
+            sums[cause] = (2 * np.abs(signed) + sums[cause]) / 3
         costs, weights = map(np.concatenate, zip(*self._payments, strict=True))
         durations = weights.sum(axis=0)
         spreads = (weights * np.abs(costs[:, None] - costs @ weights / durations)).sum(axis=0)
@@ -149,17 +154,27 @@ class _Walk:
         self._settle(t, bet)
         actions, found, residuals = self._residuals(t, crowd.states)
         self._note(t, crowd, np.abs(residuals), "states")
+        weight = self._scrutiny[t]
+        bet = (
+            self._scrutinise(t, Crowd(crowd.states, weight * crowd.weights), actions, found)
+            if weight
+            else None
+        )
+        return self._advance(t, crowd, self._successors(t, crowd.states, actions)), bet
+
+    def _scrutinise(self, t: int, crowd: Crowd, actions: Floats, values: Floats) -> _Bet | None:
+        """Test everything but interpolation, at some of the states."""
         rows, weights = thin(crowd.weights, max(self._count // 4, 8), self._rng)
         some, played = Crowd(crowd.states[rows], weights), Choices.single(crowd.states[rows], actions[rows])
         for cause, changes in self._finer.changes(
-            played, t, self._values.future(t), found[rows], self._workers
+            played, t, self._values.future(t), values[rows], self._workers
         ):
             self._sums[cause] += np.abs(changes) @ weights
-        bet = None
+            self._signed[cause] += changes @ weights
         if self._look.policy is None:
             with suppress(ModelError):  # the model need not work at actions that the solve never takes
-                bet = self._challenge(t, some, played, found[rows])
-        return self._advance(t, crowd, self._successors(t, crowd.states, actions)), bet
+                return self._challenge(t, some, played, values[rows])
+        return None
 
     def _residuals(self, t: int, states: Floats) -> tuple[Floats, Floats, Floats]:
         """The policy's actions, their values on `future(t)`, and Tv − v."""
@@ -215,11 +230,13 @@ class _Walk:
         self._sums["nodes"] += gains @ crowd.weights
         self._better.append(actions[gains > 0])
         differing = np.flatnonzero((actions != played.actions).any(axis=1))
-        if not (len(differing) and finer.interpolates and self._criterion.discount):
+        if not (finer.interpolates and self._criterion.discount):
             return None
         if len(successors.masses) <= _FEW_OUTCOMES and finer.polishing is not None:
-            owners, tried = finer.beyond(played, actions, differing, t, workers)
+            owners, tried = finer.beyond(played, actions, t, workers)
             successors = self._successors(t, crowd.states[owners], tried)
+        elif not len(differing):
+            return None
         else:  # one outcome, drawn at random, stands for each action's
             owners, levels = differing, differing + self._rng.random(len(differing)) * (1 - 1e-9)
             picks = np.cumsum(successors.masses).searchsorted(levels).clip(max=len(successors.masses) - 1)
@@ -254,6 +271,16 @@ class _Walk:
                     states, t
                 )
                 self._note(t, *bet.gains(residuals), "rivals")
+
+
+def _scrutiny(stages: int, rng: np.random.Generator) -> Floats:
+    """For each stage, how many it stands for in the dearer tests. The first and last are always tested."""
+    weights, inner = np.ones(stages), np.arange(1, stages - 1)
+    if len(inner) > _SCRUTINISED:
+        weights[inner] = 0
+        for run in np.array_split(inner, max(_SCRUTINISED, round(2 * len(inner) ** 0.5))):
+            weights[rng.choice(run)] = len(run)
+    return weights
 
 
 def _interest(values: Floats, weights: Floats) -> Floats:

@@ -24,7 +24,7 @@ Start = tuple[Floats, Ints | None]  # values from which to iterate, and perhaps 
 class Future(NamedTuple):
     """The discounted cost of the next stage at its nodes.
 
-    At a share f of the way along axis j of a cell, `bends[j, cell] · f(1 − f)` comes off the straight line.
+    At a share f of the way along axis j from a node, `bends[j, node] · f(1 − f)` comes off the straight line.
     """
 
     values: Floats

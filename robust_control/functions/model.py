@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from robust_control.functions.evaluator import Evaluators
+from robust_control.functions.motion import Motion, read_motion
 from robust_control.functions.results import Results
 from robust_control.functions.snapshot import Snapshot
 from robust_control.functions.user_function import UserFunction
@@ -50,6 +51,13 @@ class FrozenModel:
         self.payoff = self.by_role["cost" if problem.reward is None else "reward"]
         self.terminal = self.by_role.get("terminal")
         self.feasible = self.by_role.get("feasible")
+        self._motions: dict[int, Motion] = {}
+
+    def motion(self, t: int) -> Motion:
+        """`dynamics` must have been called at that stage."""
+        if (t := t if self.dynamics.timed else 0) not in self._motions:
+            self._motions[t] = read_motion(self.problem, self.dynamics.program(t) and self.dynamics.trace(t))
+        return self._motions[t]
 
     def require_unchanged(self) -> None:
         for evaluators in self.by_role.values():

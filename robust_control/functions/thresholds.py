@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from robust_control.functions.graph import Graph
+from robust_control.functions.analysis import is_extreme
 from robust_control.functions.tracing import Trace
 
 _COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
@@ -26,7 +26,7 @@ def thresholds(trace: Trace) -> set[Threshold]:
     graph, found = trace.graph, set()
     lines: dict[int, _Line] = {}
     needed = graph.needed(trace.results)
-    kinks = {node[1] for node in map(graph.nodes.__getitem__, needed) if _is_extreme(graph, node)}
+    kinks = {graph.nodes[place][1] for place in needed if is_extreme(graph, place)}
     for place in needed:
         operation, *content = graph.nodes[place]
         if operation == "variable":
@@ -44,11 +44,6 @@ def thresholds(trace: Trace) -> set[Threshold]:
                 jumps = operation != "absolute" and place not in kinks
                 found.add(Threshold(line.variable, -line.level / line.slope, jumps))
     return found
-
-
-def _is_extreme(graph: Graph, node: tuple[int, ...]) -> bool:
-    """Whether it picks one of the two values that it compares."""
-    return str(node[0]) == "select" and set(graph.nodes[node[1]][1:]) == set(node[2:])
 
 
 def _combine(operation: str, first: _Line, *others: _Line) -> _Line | None:

@@ -35,7 +35,8 @@ class Choices:
     def sample(self) -> Ints:
         """A few available rows, spread out, from the first to the last."""
         count = _SAMPLED_STATES
-        states = np.arange(count) * (len(self.states) - 1) // (count - 1)
+        some = np.flatnonzero(self.available.any(axis=1))
+        states = some[np.arange(count) * (len(some) - 1) // (count - 1)]
         ranks = self.available[states].cumsum(axis=1)
         wanted = np.arange(count) * _STRIDE % ranks[:, -1]
         wanted[-1] = ranks[-1, -1] - 1

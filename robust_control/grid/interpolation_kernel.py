@@ -1,6 +1,7 @@
 """Multilinear interpolation on a product grid.
 
 Its weights are non-negative and sum to 1, which keeps the Bellman operator monotone and a contraction.
+Where there are `bends`, f(1 − f) times the interpolated bend comes off for each axis, f being the fraction.
 `axes` has a row (low, scale, last, stride, rule, first node, first bucket, last bucket) for each state
 variable, and `blended` a pair (variable, stride) for each one that is interpolated.
 """
@@ -15,8 +16,10 @@ from robust_control.runtime.jit import OPTIONS, helper, kernel, summing_helper
 
 BLEND, PICK, UNEVEN = 0, 1, 2  # UNEVEN is added to either of the others
 TILE = 1024  # outcomes; a tile stays in the first-level cache between passes
+_AT_NODE = 1e-13  # of a cell: no more than the rounding of a position
 
 index: Any = np.uint64  # unsigned, so that indexing skips the test for a negative place
+signed: Any = np.int64
 
 
 @helper
@@ -24,15 +27,20 @@ def _straighten(values: Floats, nodes: Floats, buckets: Columns) -> None:
     """Replace each value by its position among uneven nodes. `buckets` has the cell at even steps."""
     top = len(buckets) - 2.0
     scale = (top + 1) / (nodes[len(nodes) - 1] - nodes[0])
+    previous = position = np.nan
     for k in range(len(values)):
         value = values[k]
+        if value == previous:  # as along a row, for a variable that the disturbance does not move
+            values[k] = position
+            continue
         step = (value - nodes[0]) * scale
         bucket = index(np.int32(min(step, top) if step > 0 else 0.0))
         cell, last = index(buckets[bucket]), index(buckets[bucket + index(1)])
         while cell < last:
             middle = (cell + last + index(1)) >> index(1)
             cell, last = (middle, last) if nodes[middle] <= value else (cell, middle - index(1))
-        values[k] = np.int32(cell) + (value - nodes[cell]) / (nodes[cell + index(1)] - nodes[cell])
+        position = np.int32(cell) + (value - nodes[cell]) / (nodes[cell + index(1)] - nodes[cell])
+        previous, values[k] = value, position
 
 
 @helper
@@ -85,23 +93,8 @@ def _dot(values: Floats, masses: Floats) -> float:
     return total
 
 
-@kernel
-def continue_from(
-    z: Floats, sign: float, side: float, states: Floats, future: Floats, bends: Floats,
-    axes: Floats, nodes: Floats, buckets: Columns, blended: Any, corner: Columns,
-    size: Ints, masses: Floats, mass_start: Ints, means: Floats,
-) -> None:  # fmt: skip
-    """z ← side · (sign · z + future(states)), then each row's mean if `means` is not empty."""
-    for first in range(0, len(z), TILE):
-        count = min(TILE, len(z) - first)
-        _locate(states, first, count, axes, nodes, buckets, corner)
-        for k in range(index(count)):
-            at = index(first) + k
-            z[at] = side * (sign * z[at] + _blend(future, states, at, index(corner[k]), blended))
-        for axis in range(len(bends)):
-            tile, fractions, own = z[first : first + count], states[axis, first : first + count], bends[axis]
-            for k in range(count if int(axes[axis, 4]) & PICK == 0 else 0):
-                tile[k] -= side * fractions[k] * (1 - fractions[k]) * own[corner[k]]
+@helper
+def _average(z: Floats, size: Ints, masses: Floats, mass_start: Ints, means: Floats) -> None:
     done = 0
     for row in range(len(means)):
         means[row] = _dot(z[done : done + size[row]], masses[mass_start[row] : mass_start[row] + size[row]])
@@ -109,9 +102,119 @@ def continue_from(
 
 
 @kernel
+def continue_from(
+    z: Floats, sign: float, side: float, states: Floats, future: Floats, bends: Floats,
+    axes: Floats, nodes: Floats, buckets: Columns, blended: Any, across: Any, corner: Columns,
+    size: Ints, masses: Floats, mass_start: Ints, means: Floats,
+) -> None:  # fmt: skip
+    """z ← side · (sign · z + future(states)), then each row's mean if `means` is not empty.
+
+    With bends, `across` has for each blended variable its place and the others.
+    """
+    for first in range(0, len(z), TILE):
+        count = min(TILE, len(z) - first)
+        _locate(states, first, count, axes, nodes, buckets, corner)
+        for k in range(index(count)):
+            at = index(first) + k
+            z[at] = side * (sign * z[at] + _blend(future, states, at, index(corner[k]), blended))
+        if across is not None:
+            for axis, others in across:
+                own, fractions = bends[axis], states[axis]
+                for k in range(index(count)):
+                    at = index(first) + k
+                    if 0 < fractions[at] < 1:
+                        bend = _blend(own, states, at, index(corner[k]), others)
+                        z[at] -= side * fractions[at] * (1 - fractions[at]) * bend
+    _average(z, size, masses, mass_start, means)
+
+
+@helper
+def _corners_between(
+    fractions: Floats, blended: Ints, skipped: int, first: int, shares: Floats, steps: Columns, used: Ints
+) -> tuple[int, int]:
+    """The corners that share a point, as steps from node 0. An axis on which it is at a node adds none.
+
+    Bit b of a corner's place says whether it is the upper one along axis `used[b]`. Returns both counts.
+    """
+    steps[0], count, levels = first, 1, 0
+    for level in range(len(blended)):
+        axis, stride = blended[level, 0], blended[level, 1]
+        fraction = fractions[axis]
+        if axis == skipped or fraction < _AT_NODE:
+            continue
+        if fraction > 1 - _AT_NODE:
+            for c in range(count):
+                steps[c] += stride
+            continue
+        for c in range(count):
+            steps[count + c], shares[count + c] = steps[c] + stride, shares[c] * fraction
+            shares[c] -= shares[count + c]
+        used[levels], count, levels = axis, 2 * count, levels + 1
+    return count, levels
+
+
+@helper
+def _on_line(
+    future: Floats, bends: Floats, fractions: Floats, place: int, count: int, levels: int,
+    shares: Floats, steps: Columns, used: Ints,
+) -> float:  # fmt: skip
+    """The value where a line through the cells passes one node of its own axis."""
+    total = 0.0
+    for c in range(count):
+        node = index(steps[c] + place)
+        value = future[node]
+        for level in range(levels if len(bends) else 0):
+            if not c >> level & 1:
+                value -= fractions[used[level]] * bends[used[level], node]
+        total += shares[c] * value
+    return total
+
+
+@kernel
+def continue_along(
+    z: Floats, sign: float, side: float, states: Floats, future: Floats, bends: Floats,
+    axes: Floats, nodes: Floats, buckets: Columns, blended: Ints, axis: int,
+    heads: Floats, head_corner: Columns, corner: Columns, shares: Floats, steps: Columns, used: Ints,
+    size: Ints, masses: Floats, mass_start: Ints, means: Floats,
+) -> None:  # fmt: skip
+    """`continue_from`, where a row's states differ only along `axis`. The rest is blended once a cell."""
+    done, stride, line = 0, int(axes[axis, 3]), states[axis]
+    for row in range(len(size)):
+        for k in range(len(heads)):
+            heads[k, row] = states[k, done]
+        done += size[row]
+    _locate(heads, 0, len(size), axes, nodes, buckets, head_corner)
+    _locate(states[axis : axis + 1], 0, len(z), axes[axis : axis + 1], nodes, buckets, corner)
+    done = 0
+    for row in range(len(size)):
+        fractions, shares[0] = heads[:, row], 1.0
+        count, levels = _corners_between(
+            fractions, blended, axis, head_corner[row] - corner[done], shares, steps, used
+        )
+        cell, below, above, bend = -2 * stride, 0.0, 0.0, 0.0
+        for k in range(index(done), index(done + size[row])):
+            own = signed(corner[k])
+            if own != cell:
+                lower, upper = above, below  # one of these serves again, if the cell is the next one
+                if own != cell + stride:
+                    lower = _on_line(future, bends, fractions, own, count, levels, shares, steps, used)
+                if own != cell - stride:
+                    upper = _on_line(
+                        future, bends, fractions, own + stride, count, levels, shares, steps, used
+                    )
+                cell, below, above, bend = own, lower, upper, 0.0
+                for c in range(count if len(bends) else 0):
+                    bend += shares[c] * bends[axis, index(steps[c] + own)]
+            z[k] = side * (sign * z[k] + below + line[k] * (above - below - (1 - line[k]) * bend))
+        done += size[row]
+    _average(z, size, masses, mass_start, means)
+
+
+@kernel
 def spread(
     states: Floats, size: Ints, masses: Floats, mass_start: Ints, axes: Floats, nodes: Floats,
-    buckets: Columns, blended: Ints, corner: Columns, shares: Floats, steps: Columns, place: Columns,
+    buckets: Columns, blended: Ints, corner: Columns, shares: Floats, steps: Columns, used: Ints,
+    place: Columns,
     bounds: Ints, columns: Columns, weights: Floats,
 ) -> None:  # fmt: skip
     """Share each row's masses among the nodes around its states, with one entry for each node.
@@ -119,23 +222,17 @@ def spread(
     `place` needs no clearing: an entry counts only if the column that it points to points back.
     """
     _locate(states, 0, states.shape[1], axes, nodes, buckets, corner)
-    steps[0] = 0
-    for level in range(len(blended)):
-        for c in range(1 << level):
-            steps[(1 << level) + c] = steps[c] + blended[level, 1]
     done, filled, bounds[0] = index(0), index(0), 0
     for row in range(len(size)):
         row_start = filled
         for k in range(index(size[row])):
             shares[0] = masses[index(mass_start[row]) + k]
-            for level in range(len(blended)):
-                fraction, half = states[index(blended[level, 0]), done + k], index(1 << level)
-                for c in range(half):
-                    shares[half + c] = shares[c] * fraction
-                    shares[c] -= shares[half + c]
-            for c in range(len(shares)):
+            count, _ = _corners_between(
+                states[:, done + k], blended, -1, corner[done + k], shares, steps, used
+            )
+            for c in range(count):
                 if shares[c] > 0:
-                    column = corner[done + k] + steps[c]
+                    column = steps[c]
                     at = index(place[column])
                     if row_start <= at < filled and columns[at] == column:
                         weights[at] += shares[c]

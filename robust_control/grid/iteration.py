@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from robust_control.arrays import Floats
-from robust_control.bellman.criteria import RELATIVE_TOLERANCE, solve_values
+from robust_control.bellman.criteria import RELATIVE_TOLERANCE, Values, solve_values
 from robust_control.bellman.stage import Future, Start
 from robust_control.bellman.sweep import Sweeper
 from robust_control.errors import ConvergenceError, ModelError
-from robust_control.grid.choices import Choices
-from robust_control.grid.curvature import bends
+from robust_control.grid.curvature import NO_BENDS
 from robust_control.grid.look_ahead import GridLookAhead
 from robust_control.grid.scheme import FiniteScheme, Offers, RecurringScheme
 from robust_control.grid.values import GridValues
@@ -23,6 +22,7 @@ from robust_control.runtime.workers import Workers
 _WORTH_COARSENING = 2000  # states
 _ROUGHLY = 1e-3
 _MOST_CORRECTIONS = 6
+_LONG_CYCLE = 24  # stages, over which bends settle by themselves
 
 
 class Earlier(NamedTuple):
@@ -56,35 +56,27 @@ class Iteration:
         offers, problem = Offers(look, self.workers), look.problem
         if problem.horizon is not None:
             return self._run(FiniteScheme(offers), None)
-        stages, earlier = problem.criterion.stages, earlier or self._rough_solution(look)
-        held = [np.empty((0, 0))] * stages
-        if earlier is not None and look.plan.curved:
-            held = [
-                bends(look.grid, _interpolated(earlier, look, t), look.plan.curved) for t in range(stages)
-            ]
-        first = self if not look.plan.corrected else replace(self, tol=None, relative=_ROUGHLY)
-        solved = first._run(RecurringScheme(offers, held, None), earlier)
-        for _ in range(_MOST_CORRECTIONS if look.plan.corrected else 0):
-            values = solved.values
-            values = replace(
-                values, bends=[bends(look.grid, each, look.plan.curved) for each in values.relative]
-            )
-            scheme = RecurringScheme(offers, values.bends, self._polished(look, values))
-            before, solved = solved, self._run(scheme, Earlier(problem, values))
-            solved = solved._replace(sweeps=solved.sweeps + before.sweeps)
+        earlier = earlier or self._rough_solution(look)
+        if not look.plan.corrected:
+            return self._run(RecurringScheme(offers, [NO_BENDS] * problem.criterion.stages, None), earlier)
+        future = np.zeros(look.grid.count) if earlier is None else _interpolated(earlier, look)
+        solved = self._corrected(offers, future, problem.criterion.stages >= _LONG_CYCLE)
+        for _ in range(_MOST_CORRECTIONS if problem.criterion.stages < _LONG_CYCLE else 0):
+            before, solved = solved, self._corrected(offers, solved.values.relative[0], True)
             if abs(solved.values.objective(problem) - before.values.objective(problem)) <= close_enough:
                 break
         return solved
 
-    def _polished(self, look: GridLookAhead, values: GridValues) -> list[Floats] | None:
-        if (polishing := look.plan.polishing) is None:
-            return None
-        return [
-            look.polish(
-                Choices.single(look.grid.points, actions), t, values.future(t), polishing, self.workers
-            )[0]
-            for t, actions in enumerate(values.decisions)
-        ]
+    def _corrected(self, offers: Offers, future: Floats, final: bool) -> SolvedNodes:
+        """One cycle, as if the horizon were finite, gives the bends and decisions to hold."""
+        cycle = FiniteScheme(offers)
+        backups = Sweeper(cycle, self.progress, None, self.prune).backward(future, cycle.criterion.discount)
+        values = cycle.values_of(Values(backups.relative[:-1], backups.levels[:-1], backups.mixes, 0.0, 0))
+        scheme = RecurringScheme(
+            offers, values.bends, values.decisions if offers.look.plan.polishing else None
+        )
+        iteration = self if final else replace(self, tol=None, relative=_ROUGHLY)
+        return iteration._run(scheme, Earlier(offers.look.problem, values))
 
     def _run(self, scheme: FiniteScheme | RecurringScheme, earlier: Earlier | None) -> SolvedNodes:
         start = None if earlier is None else _transfer(earlier, scheme)
@@ -108,10 +100,10 @@ class Iteration:
             return None
 
 
-def _interpolated(earlier: Earlier, look: GridLookAhead, t: int) -> Floats:
+def _interpolated(earlier: Earlier, look: GridLookAhead) -> Floats:
     own, values = earlier
-    states, t = recode(look.grid.points, look.problem.states, own.states, "start"), t % len(values.decisions)
-    return values.grid.interpolate(Future(values.relative[t], values.bends[t]), states)
+    states = recode(look.grid.points, look.problem.states, own.states, "start")
+    return values.grid.interpolate(Future(values.relative[0], values.bends[0]), states)
 
 
 def _transfer(earlier: Earlier, scheme: FiniteScheme | RecurringScheme) -> Start:
@@ -120,4 +112,4 @@ def _transfer(earlier: Earlier, scheme: FiniteScheme | RecurringScheme) -> Start
     if look.policy is None and list(own.actions) == list(look.problem.actions):
         nearest = values.grid.nearest(recode(look.grid.points, look.problem.states, own.states, "start"))
         rows = scheme.stage(scheme.criterion.stages - 1).choices.nearest_rows(values.decisions[-1][nearest])
-    return _interpolated(earlier, look, 0), rows
+    return _interpolated(earlier, look), rows

@@ -147,7 +147,7 @@ class GridLookAhead:
             self.admit(choices, t, workers)
             choices.available[:, 0] = True
             values, bounds = search(self.stage(choices, t, workers), future, workers)
-            return values, bounds.leaders % choices.slots, bounds.lower.reshape(len(values), -1)
+            return values, bounds.leaders, bounds.lower
 
         def part(at: slice) -> tuple[Floats, Floats]:
             some = Choices.single(start.states[at], start.actions[at])

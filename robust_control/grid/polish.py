@@ -5,14 +5,14 @@ from itertools import combinations
 
 import numpy as np
 
-from robust_control.arrays import EPSILON, Floats, Ints
+from robust_control.arrays import Floats, Ints
+from robust_control.grid import polish_kernel as kernel
 from robust_control.grid.choices import Choices
 from robust_control.grid.rules import ActionRules
 
-_MULTIPLES = np.array([-3.0, -2, -1, 1, 2, 3])  # of the step, along each line
 _MOST_ROUNDS = 40
 
-# Given choices whose first slot is allowed: each state's value and best slot, and bounds under all the slots.
+# Given choices whose first slot is allowed: each state's value and best row, and a bound under every row.
 Compare = Callable[[Choices], tuple[Floats, Ints, Floats]]
 
 
@@ -30,35 +30,29 @@ def polish(
     A state is done when a shorter step could gain no more than `tolerance`, if its cost were convex.
     """
     states, actions = start.states, start.actions.copy()
-    columns = [list(nodes).index(name) for name in free]
+    columns = np.array([list(nodes).index(name) for name in free])
     ends = [rules.ends(name, states, t) for name in free]
     low, high = (np.stack([each[side] for each in ends], axis=1) for side in (0, 1))
     spacings = np.stack(
         [_spacing(nodes[name], actions[:, k]) for name, k in zip(free, columns, strict=True)], axis=1
     )
-    steps, lines = np.minimum(spacings, high - low).clip(min=0) / 4, _lines(len(free))
-    moves = np.vstack([np.zeros(len(free)), (lines[:, None] * _MULTIPLES[:, None]).reshape(-1, len(free))])
-    values, active = np.empty(len(states)), np.arange(len(states))
-    previous = np.full(len(states), np.inf)
+    steps, lines = np.minimum(spacings, high - low).clip(min=0) / (kernel.REACH + 1), _lines(len(free))
+    values, active = np.full(len(states), np.inf), np.arange(len(states))
     for _ in range(_MOST_ROUNDS):
-        wanted = actions[active][:, None, columns] + steps[active, None] * moves
-        moved = np.minimum(np.maximum(wanted, low[active, None]), high[active, None])
-        moved[:, 0] = wanted[:, 0]
-        table = np.repeat(actions[active, None], len(moves), axis=1)
-        table[..., columns] = moved
-        available = np.ones(table.shape[:2], dtype=bool)
-        available[:, 1:] = (moved[:, 1:] != moved[:, :1]).any(axis=2)
-        found, slots, bounds = compare(Choices(states[active], table.reshape(-1, table.shape[2]), available))
-        bounds[(moved != wanted).any(axis=2) & (np.arange(len(moves)) != slots[:, None])] = np.inf
-        values[active], actions[active] = found, table[np.arange(len(active)), slots]
-        gained = np.minimum(bounds[:, 0], previous[active]) - found
-        previous[active] = found
-        travelling = (gained > tolerance) & (len(free) > 1)  # along a ridge, the best may be farther off
-        going = (_room(bounds, slots) > tolerance) | travelling
-        steps[active] /= np.where(travelling, 1.5, 4)[:, None]
-        going &= (steps[active] > 4 * EPSILON * np.abs(actions[active][:, columns])).any(axis=1)
-        if not len(active := active[going]):
+        table = np.empty((len(active), 1 + kernel.ON_LINE * len(lines), actions.shape[1]))
+        available, cut_short = np.empty((2, *table.shape[:2]), dtype=bool)
+        kernel.propose(active, actions, columns, low, high, steps, lines, table, available, cut_short)
+        found, leaders, bounds = compare(
+            Choices(states[active], table.reshape(-1, table.shape[2]), available)
+        )
+        standing = found, leaders, bounds.reshape(available.shape)
+        if not (
+            count := kernel.judge(
+                active, table, cut_short, *standing, tolerance, columns, actions, values, steps
+            )
+        ):
             break
+        active = active[:count]
     return actions, values
 
 
@@ -75,22 +69,3 @@ def _lines(count: int) -> Floats:
     """Each axis, and the diagonals of each pair."""
     axes = np.eye(count)
     return np.array([*axes, *(a + sign * b for a, b in combinations(axes, 2) for sign in (1, -1))])
-
-
-def _room(bounds: Floats, slots: Ints) -> Floats:
-    """How far under the best slot a convex cost could dip, on the lines through it.
-
-    Beside the best point, the cost lies above the chords that end there or at the next point, extended.
-    """
-    count, lines = len(bounds), (bounds.shape[1] - 1) // len(_MULTIPLES)
-    padded = np.full((count, lines, 11), np.inf)
-    padded[..., [2, 3, 4, 6, 7, 8]], padded[..., 5] = bounds[:, 1:].reshape(count, lines, -1), bounds[:, :1]
-    line, multiple = np.divmod(slots - 1, len(_MULTIPLES))
-    centre = np.where(slots == 0, 5, 5 + _MULTIPLES[multiple]).astype(np.int64)
-    around = np.take_along_axis(padded, (centre[:, None] + np.arange(-2, 3))[:, None], axis=2)
-    with np.errstate(invalid="ignore"):
-        far_left, left, _, right, far_right = np.moveaxis(around - around[..., 2:3], 2, 0)
-        rooms = np.fmin([far_left - 2 * left, far_right - 2 * right], [right, left])
-    # Past a wall the chord from the other side decides, and between two walls nothing is known.
-    rooms = np.where(np.isfinite(rooms), rooms, 0).max(axis=0)
-    return np.where((slots == 0)[:, None] | (np.arange(lines) == line[:, None]), rooms, 0).max(axis=1)

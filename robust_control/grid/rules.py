@@ -5,12 +5,12 @@ from typing import NoReturn
 
 import numpy as np
 
-from robust_control.arrays import EPSILON, Floats, for_kernel
+from robust_control.arrays import EPSILON, Floats, Ints, for_kernel, product
 from robust_control.errors import ModelError
 from robust_control.functions.calls import DISTURBANCE, Calls
 from robust_control.functions.model import FrozenModel
 from robust_control.grid.choices import Choices
-from robust_control.grid.leaving import Complaint, leaving_rows
+from robust_control.grid.leaving import Complaint, check_next_states, leaving_rows
 from robust_control.models.problem import end_role
 from robust_control.models.spaces import Finite, describe
 from robust_control.runtime.workers import Workers
@@ -23,6 +23,9 @@ class ActionRules:
         self._model, self._problem = model, model.problem
         probes = np.empty((0, 0)) if probes is None else probes
         self._probes = probes if model.dynamics.function.takes(DISTURBANCE) else probes[:, :1].copy()
+        self._corners = for_kernel(
+            product([np.array(s.ends, float) for s in self._problem.disturbances.values()]).T
+        )
         discrete = not all(space.continuous for space in self._problem.states.values())
         self._may_leave = self._problem.outside != "clip" or discrete
         self.ends_timed = any(each.timed for each in model.ends.values())
@@ -75,10 +78,27 @@ class ActionRules:
             choices.available.flat[calls.rows[feasible.evaluate(t, calls)[0] == 0]] = False
 
     def drop_leaving(self, choices: Choices, t: int, workers: Workers, complain: Complaint | None) -> None:
-        if self._may_leave and len((calls := choices.calls()).rows):
-            calls = calls._replace(points=self._probes, size=calls.size * self._probes.shape[1])
-            dynamics = self._model.dynamics.at(t, lambda: calls, len(calls.rows) * self._probes.shape[1])
-            choices.available.flat[leaving_rows(self._problem, dynamics, calls, complain, workers)] = False
+        """`complain` sees the calls that leave, and may raise."""
+        if not self._may_leave or not choices.available.any():
+            return
+        self._model.dynamics.at(t, lambda: self._probing(choices, choices.sample, self._probes))
+        if (motion := self._model.motion(t)).stays_inside:
+            return
+        rows = np.flatnonzero(choices.available)
+        dynamics = self._model.dynamics.at(t, choices.calls, len(rows) * self._probes.shape[1])
+        if motion.worst_at_corners and self._corners.shape[1] < self._probes.shape[1]:
+            rows = leaving_rows(
+                self._problem, dynamics, self._probing(choices, rows, self._corners), None, workers
+            )
+            if complain is not check_next_states or not len(rows):
+                choices.available.flat[rows] = False
+                return
+        calls = self._probing(choices, rows, self._probes)
+        choices.available.flat[leaving_rows(self._problem, dynamics, calls, complain, workers)] = False
+
+    def _probing(self, choices: Choices, rows: Ints, points: Floats) -> Calls:
+        start, size = np.zeros_like(rows), np.full(len(rows), points.shape[1])
+        return Calls(choices.states, choices.actions, choices.slots, rows, points, start, size)
 
     def accept(self, states: Floats, actions: Floats, t: int) -> Choices:
         """A policy's actions `(n, da)`, one for each state. One that breaks a rule is an error."""

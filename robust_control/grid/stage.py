@@ -1,6 +1,7 @@
 """Some states of a `Problem`, with their actions, as a stage."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NoReturn
 
 import numpy as np
@@ -13,12 +14,12 @@ from robust_control.functions.model import FrozenModel
 from robust_control.grid.choices import Choices
 from robust_control.grid.interpolation_kernel import gather_atoms
 from robust_control.grid.nature import Nature
-from robust_control.grid.state_grid import StateGrid
+from robust_control.grid.state_grid import NO_AVERAGING, StateGrid
 from robust_control.runtime.workers import Workers
 from robust_control.sets.batch import Batch
 
 CHUNK = 2**17  # outcomes made at once
-_OVERHEAD = 3e5  # nanoseconds of Python for each stage
+_STAGE_EFFORT, _ROW_EFFORT = 3e5, 25  # nanoseconds for each, besides those for the outcomes
 
 
 class GridStage(Stage):
@@ -44,7 +45,7 @@ class GridStage(Stage):
             workers.workspace,
         )
         self._spend = workers.spend
-        self._spend(_OVERHEAD)
+        self._spend(_STAGE_EFFORT + _ROW_EFFORT * self.available.size)
         self.ambiguity, self._grid, self._sign = nature.ambiguity, grid, model.problem.criterion.sign
         self.facing = facing = nature.facing(choices.states, t)
         self.geometry, self.widths, self._slots = facing.support.geometry, facing.size, choices.slots
@@ -52,7 +53,12 @@ class GridStage(Stage):
         self._dynamics, self._payoff = (
             each.at(t, lambda: self._calls(choices.sample), work) for each in (model.dynamics, model.payoff)
         )
-        self.outcome_effort = self._dynamics.effort + self._payoff.effort + 2 ** (len(grid.axes) - 1)
+        axis = grid.line_of(model.motion(t).shaken) if len(grid.axes) > 2 else None
+        self._continue = (
+            grid.continue_from if axis is None else partial(grid.continue_along, axis, self.workspace)
+        )
+        blending = 2 ** (len(grid.axes) - 1) if axis is None else 2 + len(grid.axes) / 2
+        self.outcome_effort = self._dynamics.effort + self._payoff.effort + blending
         self.threaded = (
             self.ambiguity.ball.compiled and self._dynamics.releases_gil and self._payoff.releases_gil
         )
@@ -87,7 +93,9 @@ class GridStage(Stage):
         for part, chunk, states in self._next_states(calls):
             own = z[bounds[chunk.start] : bounds[chunk.stop]]
             self._payoff(part, own.reshape(1, -1))
-            self._grid.continue_from(own, self._sign, self.ambiguity.side, states, future)
+            self._continue(
+                own, self._sign, self.ambiguity.side, states, future, (part.size, *NO_AVERAGING[1:])
+            )
         self._spend(self.ambiguity.ball.effort(self.geometry) * len(z))
         weight_start = facing.weight_start[owners]
         batch = Batch(z, bounds[:-1], calls.size, facing.weights, weight_start, calls.start, self.workspace)
@@ -107,7 +115,7 @@ class GridStage(Stage):
             z = self.workspace.array("atom z", states.shape[1])
             self._payoff(part, z.reshape(1, -1))
             averaging = part.size, masses, part.start, means[chunk]
-            self._grid.continue_from(z, self._sign, 1.0, states, future, averaging)
+            self._continue(z, self._sign, 1.0, states, future, averaging)
         return means
 
     def links(self, rows: Ints, atoms: Atoms) -> Links:

@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from robust_control.arrays import EPSILON, Floats, Ints, product
+from robust_control.arrays import EPSILON, Columns, Floats, Ints, product
 from robust_control.bellman.stage import Future, Links
 from robust_control.grid import interpolation_kernel as kernel
 from robust_control.models.spaces import Spaces
+from robust_control.runtime.workspace import Workspace
 
-_NO_AVERAGING = np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64), np.empty(0)
+NO_AVERAGING = np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64), np.empty(0)
 _BUCKETS_PER_NODE, _MOST_BUCKETS = 128, 2**16
 
 
 class StateGrid:
-    """The last variable changes fastest. A cell has the number of its lowest corner."""
+    """The last variable changes fastest. A cell, or an edge, has the number of its lowest node."""
 
     def __init__(self, spaces: Spaces, axes: list[Floats]) -> None:
         self.spaces, self.axes = dict(spaces), axes
@@ -43,7 +44,10 @@ class StateGrid:
             np.concatenate(axes),
             buckets,
         )
-        self._blended = tuple(blended)
+        self._blended, self._blended_table = tuple(blended), np.array(blended, dtype=np.int64).reshape(-1, 2)
+        self._across = tuple(
+            (axis, tuple(each for each in blended if each[0] != axis)) for axis, _ in blended
+        )
 
     @cached_property
     def points(self) -> Floats:
@@ -69,22 +73,16 @@ class StateGrid:
                 cells[axis] = ((nodes[1:] + nodes[:-1]) / 2).searchsorted(values)
         return cells, fractions
 
-    def uniform_weights(self) -> Floats:
-        """The uniform law on the space itself: trapezoid weights on each Interval."""
-        return self._uniform([1, 1])
+    def uniform_weights(self, edges_along: int | None = None) -> Floats:
+        """The uniform law on the space itself: trapezoid weights on each Interval.
 
-    def cell_weights(self) -> Floats:
-        """The share of the space in each cell."""
-        return self._uniform([1, 0])
-
-    def _uniform(self, ends: list[int]) -> Floats:
+        Along one axis, the weights may be those of the edges that start at the nodes.
+        """
         weights = np.ones(1)
-        for space, nodes in zip(self.spaces.values(), self.axes, strict=True):
-            own = (
-                np.convolve(np.diff(nodes), ends)
-                if space.continuous and len(nodes) > 1
-                else np.ones(len(nodes))
-            )
+        for axis, (space, nodes) in enumerate(zip(self.spaces.values(), self.axes, strict=True)):
+            own = np.ones(len(nodes))
+            if space.continuous and len(nodes) > 1:
+                own = np.convolve(np.diff(nodes), [1, 0] if axis == edges_along else [1, 1])
             weights = np.outer(weights, own / own.sum()).ravel()
         return weights
 
@@ -101,11 +99,33 @@ class StateGrid:
         side: float,
         states: Floats,
         future: Future,
-        averaging: tuple[Ints, Floats, Ints, Floats] = _NO_AVERAGING,
+        averaging: tuple[Ints, Floats, Ints, Floats] = NO_AVERAGING,
     ) -> None:
         """z ← side · (sign · z + future(states)). This overwrites `states`, which is `(d, n)`."""
-        layout: Any = *self._layout, self._blended, np.empty(kernel.TILE, np.uint32), *averaging
+        across = self._across if len(future.bends) and self._across else None
+        layout: Any = *self._layout, self._blended, across, np.empty(kernel.TILE, np.uint32), *averaging
         kernel.continue_from(z, sign, side, states, future.values, future.bends, *layout)
+
+    def line_of(self, shaken: tuple[int, ...] | None) -> int | None:
+        """The axis for `continue_along`, if only these variables differ within a row and it is the faster."""
+        lone = shaken is not None and len(shaken) == 1 and shaken[0] in self._blended_table[:, 0]
+        return shaken[0] if shaken and lone and len(self._blended) > 2 else None
+
+    def continue_along(
+        self, axis: int, workspace: Workspace, z: Floats, sign: float, side: float, states: Floats,
+        future: Future, averaging: tuple[Ints, Floats, Ints, Floats],
+    ) -> None:  # fmt: skip
+        """`continue_from`, for rows of `averaging[0]` states that differ only along `axis`."""
+        rows = len(averaging[0])
+        heads = workspace.array("heads", len(states) * rows).reshape(-1, rows)
+        corners = workspace.array("corners", rows + len(z), np.uint32)
+        layout: Any = *self._layout, self._blended_table, axis, heads, corners[:rows], corners[rows:]
+        layout += *self._room_for_corners(), *averaging
+        kernel.continue_along(z, sign, side, states, future.values, future.bends, *layout)
+
+    def _room_for_corners(self) -> tuple[Floats, Columns, Ints]:
+        count = 2 ** len(self._blended)
+        return np.empty(count), np.empty(count, np.uint32), np.empty(len(self._blended), np.int64)
 
     def interpolate(self, values: Future, states: Floats) -> Floats:
         """`values` at states `(n, d)`."""
@@ -125,10 +145,9 @@ class StateGrid:
             masses,
             mass_start,
             *self._layout,
-            np.array(self._blended, dtype=np.int64).reshape(-1, 2),
+            self._blended_table,
             np.empty(states.shape[1], np.uint32),
-            np.empty(corners),
-            np.empty(corners, np.uint32),
+            *self._room_for_corners(),
             np.empty(self.count, np.uint32),
             bounds,
             columns,

@@ -45,7 +45,9 @@ class GridValues:
         mean = float((self.grid.uniform_weights() * self.relative[0]).sum()) + self.levels[0]
         # The mean of f(1 − f) is 1/6.
         return (
-            mean - float((self.bends[0] * self.grid.cell_weights()).sum()) / 6 if len(self.bends[0]) else mean
+            mean
+            - sum(float((own * self.grid.uniform_weights(k)).sum()) for k, own in enumerate(self.bends[0]))
+            / 6
         )
 
 

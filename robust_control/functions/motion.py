@@ -1,0 +1,32 @@
+"""What the formula of `dynamics` shows at one stage. Each fact saves work, and none changes a result."""
+
+from typing import NamedTuple
+
+from robust_control.functions.analysis import STILL, WAYWARD, trends
+from robust_control.functions.tracing import Trace
+from robust_control.models.problem import Problem
+from robust_control.models.spaces import Finite
+
+
+class Motion(NamedTuple):
+    stays_inside: bool = False  # no next state can lie outside the space
+    worst_at_corners: bool = False  # if one can, it does at a corner of the disturbances' box
+    shaken: tuple[int, ...] | None = None  # the state variables that the disturbance moves, if known
+
+
+def read_motion(problem: Problem, trace: Trace | None) -> Motion:
+    if trace is None or trace.doubt != trace.graph.false:
+        return Motion()
+    spaces, moves = list(problem.states.values()), trends(trace, len(problem.disturbances))
+    whole = all(
+        space.continuous or (bounds.whole and not isinstance(space, Finite))
+        for space, bounds in zip(spaces, trace.bounds, strict=True)
+    )
+    inside = (
+        s.ends[0] <= own.low and own.high <= s.ends[1] for s, own in zip(spaces, trace.bounds, strict=True)
+    )
+    return Motion(
+        whole and all(inside),
+        whole and not any(WAYWARD in each for each in moves),
+        tuple(axis for axis, each in enumerate(moves) if set(each) != {STILL}),
+    )
