@@ -31,7 +31,6 @@ def ordering_problem(most):
         period=7,
         average=True,
         outside="clip",  # what does not fit on the shelves is thrown away
-        grid={"stock": 76, "on_order": 51, "order": 51},
     )
 
 

@@ -34,7 +34,6 @@ def main(options):
         max_wind=wind.max(), capacity=0.1 * wind.max(), penalty=2, last_wind=True, average=True
     )
     data = rc.Conditional(past[1:], on={"last_wind": past[:-1]}, bins=10)
-    # The value jumps between bins. A transport ball would exploit that with tiny moves; a divergence cannot.
     ball = rc.KL((lambda size: 1.645**2 / (2 * size)) if options.radius is None else options.radius)
     solutions = common.solve_both(problem, ball, data=data)
     backtest = rc.simulate(problem, solutions, paths=future, initial={"charge": 0, "last_wind": past[-1]})

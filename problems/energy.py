@@ -74,8 +74,6 @@ def wind_energy(
         discount=discount,
         average=average,
         initial=initial,
-        # The value jumps from one bin of the last wind to the next, so that is where nodes are needed.
-        grid={"charge": 51, "last_wind": 201} if last_wind else None,
         outside="clip",  # the dynamics clip already, so there is nothing to search for
     )
 
@@ -143,7 +141,6 @@ def battery_arbitrage(
         initial={"charge": 0, "deviation": 0},
         grid={
             "charge": levels,
-            "deviation": 161,
             "flow": np.union1d(moves[abs(moves) <= power], np.linspace(-power, power, 9)),
         },
         outside="clip",

@@ -23,6 +23,7 @@ from robust_control.models.spaces import Spaces
 
 # By how many Intervals the state has: the nodes of each at first.
 _LEAN_NODES = (65, 65, 25, 11, 9, 7, 5, 4)
+_NODES_BESIDE_FEW = 161  # for a state beside one to which the user gave few
 _LEAN_ACTIONS = (11, 7, 5, 3)  # by how many Interval actions there are
 _LEAN_DISTURBANCE_NODES = (9, 5, 3)  # by how many disturbances there are
 _LEAN_POINTS = (16, 256)  # for one disturbance, and for several
@@ -51,16 +52,21 @@ class Adviser:
     def first(self) -> Discretisation:
         """With one or two states, a fine even grid is cheap and seldom needs more. Others start coarse."""
         problem, chosen = self._problem, default_counts(self._problem) | dict(self._named)
+        if len(self._intervals) == 2 and len(self._axes) == 1:
+            other = next(name for name in self._intervals if name in self._named)
+            if node_count(problem.states[other], chosen[other]) <= _LEAN_NODES[2]:
+                chosen[self._axes[0]] = _NODES_BESIDE_FEW
         points = max(min(law.finest, law.source.default_count) for law in self._laws.laws)
         counts = (
             node_count(s, chosen.get(k)) if s.continuous or not s.varies else 50
             for k, s in {**problem.states, **self._actions}.items()
         )
         work = math.prod(counts) * problem.criterion.stages * (1 if problem.horizon else 3) * points
+        blended = any(split.knots is not None for split in self._laws.splits)  # dear at every node
         discrete = not any(space.continuous for space in problem.disturbances.values())
         lean = _LEAN_POINTS[len(problem.disturbances) > 1]
         if (
-            len(self._intervals) <= 2
+            len(self._intervals) <= (1 if blended else 2)
             and work * min(_MORE_POINTS[len(problem.disturbances) > 1] / points, 1) <= _TOO_LARGE
         ):
             plan, fewer = (

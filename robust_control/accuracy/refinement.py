@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ BUDGET = 4.5e10  # counted work: about a minute on two cores
 _MARGIN = 0.7  # of the accuracy is aimed at, since the error is an estimate
 _SPARE = 0.1  # of the budget may go on that margin, on the best node, and on a large constant in the cost
 _CHEAP, _CHEAP_MARGIN = 1e9, 0.3  # while the work stays under the first, the second takes the margin's place
+_NEGLIGIBLE = 0.1  # of the goal
 _PATIENCE = 6  # rounds without progress
 
 
@@ -56,7 +58,9 @@ class Refinement:
         while True:
             before = workers.spent
             solved = self.iteration.solve(look, earlier, close_enough)
-            measurement = measure(look, solved.values, self.landmarks, workers)
+            measurement = measure(
+                look, solved.values, self.landmarks, workers, partial(self._negligible, solved)
+            )
             allowed, goals = self._goals(measurement, solved)
             errors = measurement.errors
             if self.accuracy is None:
@@ -91,6 +95,9 @@ class Refinement:
                 Earlier(look.problem, solved.values),
                 float(goals.min()) / 4,
             )
+
+    def _negligible(self, solved: SolvedNodes, measurement: Measurement) -> bool:
+        return bool((measurement.errors <= _NEGLIGIBLE * self._goals(measurement, solved)[1]).all())
 
     def _stop(self, best: Round, obstacle: str) -> Outcome:
         return Outcome(best, None if best.shortfall <= 1 else obstacle)

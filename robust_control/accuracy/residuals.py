@@ -8,13 +8,14 @@ Paths show only where the policy goes. So at some states a *rival* also acts, wi
 decisions and with hope for every cell that the grid describes roughly, and what it really gains is added.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from robust_control.accuracy.finer import Finer
+from robust_control.accuracy.finer import Finer, point_count
 from robust_control.accuracy.landmarks import Landmarks
 from robust_control.accuracy.paths import Crowd, starts, thin, visits
 from robust_control.arrays import Floats, Ints
@@ -86,19 +87,33 @@ class _Bet(NamedTuple):
         return Crowd(states[reached], weights), np.maximum(gains[actions[reached]], 0)
 
 
-def measure(look: GridLookAhead, values: GridValues, landmarks: Landmarks, workers: Workers) -> Measurement:
+def measure(
+    look: GridLookAhead,
+    values: GridValues,
+    landmarks: Landmarks,
+    workers: Workers,
+    negligible: Callable[[Measurement], bool] | None = None,
+) -> Measurement:
+    """Where stages are alike and noise spreads the paths, a glance may find the error `negligible`."""
     finer = Finer(look, landmarks, values.objective(look.problem))
-    return _Walk(look, values, finer, workers).measure()
+    stages = look.problem.criterion.stages
+    alike = not any(each.timed for each in look.model.by_role.values()) and not look.laws.timed
+    if negligible and alike and not look.plan.corrected and point_count(look) > _FEW_OUTCOMES:
+        glance = _Walk(look, values, finer, workers, max(_FEWEST // 2, _IN_ALL // 3 // stages), 1).measure()
+        if negligible(glance):
+            return glance
+    count = int(np.clip(max(look.grid.count // 12, _IN_ALL // stages), _FEWEST, _MOST))
+    return _Walk(look, values, finer, workers, count, max(_SCRUTINISED, round(2 * stages**0.5))).measure()
 
 
 class _Walk:
-    def __init__(self, look: GridLookAhead, values: GridValues, finer: Finer, workers: Workers) -> None:
+    def __init__(
+        self, look: GridLookAhead, values: GridValues, finer: Finer, workers: Workers, count: int, tests: int
+    ) -> None:
+        """It follows `count` states, and makes the dearer tests at `tests` inner stages."""
         self._look, self._values, self._finer, self._workers = look, values, finer, workers
         self._criterion, self._rng = look.problem.criterion, np.random.default_rng(0)
-        self._count = int(
-            np.clip(max(look.grid.count // 12, _IN_ALL // self._criterion.stages), _FEWEST, _MOST)
-        )
-        self._scrutiny = _scrutiny(self._criterion.stages, self._rng)
+        self._count, self._scrutiny = count, _scrutiny(self._criterion.stages, tests, self._rng)
         self._first = starts(look, values, self._count, self._rng)
         kinds = self._first.weights.shape[1]
         self._sums = {name: np.zeros(kinds) for name in (*CAUSES, "rivals")}
@@ -273,12 +288,12 @@ class _Walk:
                 self._note(t, *bet.gains(residuals), "rivals")
 
 
-def _scrutiny(stages: int, rng: np.random.Generator) -> Floats:
+def _scrutiny(stages: int, tests: int, rng: np.random.Generator) -> Floats:
     """For each stage, how many it stands for in the dearer tests. The first and last are always tested."""
     weights, inner = np.ones(stages), np.arange(1, stages - 1)
-    if len(inner) > _SCRUTINISED:
+    if len(inner) > tests:
         weights[inner] = 0
-        for run in np.array_split(inner, max(_SCRUTINISED, round(2 * len(inner) ** 0.5))):
+        for run in np.array_split(inner, tests):
             weights[rng.choice(run)] = len(run)
     return weights
 

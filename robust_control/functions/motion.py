@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from robust_control.functions.analysis import STILL, WAYWARD, trends
 from robust_control.functions.tracing import Trace
 from robust_control.models.problem import Problem
-from robust_control.models.spaces import Finite
 
 
 class Motion(NamedTuple):
@@ -19,7 +20,8 @@ def read_motion(problem: Problem, trace: Trace | None) -> Motion:
         return Motion()
     spaces, moves = list(problem.states.values()), trends(trace, len(problem.disturbances))
     whole = all(
-        space.continuous or (bounds.whole and not isinstance(space, Finite))
+        space.continuous
+        or (bounds.whole and space.kind is not float and space.count == np.ptp(space.ends) + 1)
         for space, bounds in zip(spaces, trace.bounds, strict=True)
     )
     inside = (

@@ -89,7 +89,14 @@ def _state_bytes(problem: Problem) -> int:
 def with_knots(problem: Problem, chosen: Mapping[str, Any], laws: Laws) -> dict[str, Any]:
     """A conditional law bends at its knots, so they are nodes whatever the others are."""
     knots = {split.name: split.knots for split in laws.splits if split.knots is not None}
-    spaces = problem.states
+    # A disturbance with the same space is usually that state's next value, and nature will want them too.
+    knots |= {
+        name: own
+        for name, space in problem.disturbances.items()
+        for state, own in knots.items()
+        if name in chosen and problem.states.get(state) == space
+    }
+    spaces = {**problem.states, **problem.disturbances}
     return {**chosen} | {k: including(nodes_of(spaces[k], chosen[k]), own) for k, own in knots.items()}
 
 
