@@ -20,7 +20,7 @@ DEFAULT_ACCURACY = 0.01
 BUDGET = 4.5e10  # counted work: about a minute on two cores
 
 _MARGIN = 0.7  # of the accuracy is aimed at, since the error is an estimate
-_SPARE = 0.1  # of the budget may go on that margin, on the best node, and on a large constant in the cost
+_SPARE = 0.1  # of the budget may go on the best node, and on a large constant in the cost
 _CHEAP, _CHEAP_MARGIN = 1e9, 0.3  # while the work stays under the first, the second takes the margin's place
 _NEGLIGIBLE = 0.1  # of the goal
 _PATIENCE = 6  # rounds without progress
@@ -87,14 +87,18 @@ class Refinement:
             if len(misses) > _PATIENCE and min(misses[-_PATIENCE:]) > 0.8 * min(misses[:-_PATIENCE]):
                 return self._stop(best, f"{_PATIENCE} rounds of refinement hardly changed it")
             expected = workers.spent + (workers.spent - before) * _size(following) / _size(look)
-            budget = _SPARE * BUDGET if best.shortfall <= 1 else BUDGET if self.accuracy is None else math.inf
-            if expected > budget:
+            if expected > self._budget(best):
                 return self._stop(best, "the default budget of work is spent")
             look, earlier, close_enough = (
                 following,
                 Earlier(look.problem, solved.values),
                 float(goals.min()) / 4,
             )
+
+    def _budget(self, best: Round) -> float:
+        if best.shortfall <= _MARGIN:
+            return _SPARE * BUDGET
+        return BUDGET if self.accuracy is None or best.shortfall <= 1 else math.inf
 
     def _negligible(self, solved: SolvedNodes, measurement: Measurement) -> bool:
         return bool((measurement.errors <= _NEGLIGIBLE * self._goals(measurement, solved)[1]).all())

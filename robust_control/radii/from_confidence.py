@@ -52,7 +52,6 @@ def for_laws(
         + " in each stage or group" * (count > 1)
         + ", past and future",
         covers_law=not (asymptotic and continuous),
-        on_grid=any(s.continuous for s in (*problem.states.values(), *spaces.values())),
         vacuous=float(np.mean(radii >= covering)),
     )
 
@@ -127,7 +126,6 @@ def for_rows(
         optimistic=optimistic,
         assumption=assumption + ", and that no transition outside the support can happen",
         covers_law=True,
-        on_grid=False,
         vacuous=float(flags.mean()) if len(flags) else 0.0,
     )
 

@@ -1,6 +1,7 @@
 """The statement that a `confidence` earns."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Literal
 
 
@@ -13,12 +14,24 @@ class Guarantee:
         kind: `"finite-sample"`, or `"asymptotic"` if it holds only as the sample grows.
         statement: All of it in plain words.
         vacuous: The ball holds every law, so the data play no part.
+        bound: The objective that it promises: the solution's own, made more cautious by its errors.
     """
 
     confidence: float
     kind: Literal["finite-sample", "asymptotic"]
     statement: str
     vacuous: bool = False
+    bound: float = math.nan
+
+    def with_bound(self, bound: float, approximation_error: float) -> "Guarantee":
+        estimate = (
+            f" The problem was discretised, with an error of about {approximation_error:.2g} in the "
+            f"objective, so the bound on that is {bound:.8g}. This part is an estimate, not a proof, and "
+            "the error at other states may differ."
+        )
+        return replace(
+            self, bound=bound, statement=self.statement + (estimate if approximation_error else "")
+        )
 
     @property
     def summary(self) -> str:
@@ -33,7 +46,7 @@ class Guarantee:
 
 def word(
     confidence: float, asymptotic: bool, *, sign: float, optimistic: bool, assumption: str, covers_law: bool,
-    on_grid: bool, vacuous: float,
+    vacuous: float,
 ) -> Guarantee:  # fmt: skip
     """`vacuous` is the share of the balls that hold every law."""
     noun = "cost" if sign > 0 else "reward"
@@ -58,11 +71,6 @@ def word(
     else:
         parts = [f"Finite-sample guarantee: with probability at least {confidence:g} over the data, {claim}."]
     parts.append(f"It assumes {assumption}.")
-    if on_grid:
-        parts.append(
-            "It is about the grid: nature reaches only its points, so a cost that spikes between them is "
-            "missed."
-        )
     if vacuous == 1:
         parts.append(
             "The radius is so large that the ball holds every law: this is the pure worst-case problem."

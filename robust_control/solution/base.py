@@ -176,7 +176,11 @@ class Solution(ABC):
     @property
     def guarantee(self) -> Guarantee | None:
         """The statistical statement that holds, if the ball was given a `confidence`."""
-        return self.radii.guarantee
+        if self.radii.guarantee is None:
+            return None
+        caution = self.criterion.sign * self.radii.ambiguity.side
+        bound = self.objective + caution * (self.error_bound + self.approximation_error)
+        return self.radii.guarantee.with_bound(float(bound), self.approximation_error)
 
     @property
     def optimistic(self) -> bool:
@@ -266,6 +270,6 @@ class Solution(ABC):
             "ball": ball,
             "size": self._size(),
             "speed": self._slow_functions(),
-            "guarantee": self.guarantee and self.guarantee.summary,
+            "guarantee": self.radii.guarantee and self.radii.guarantee.summary,
         }
         return "Solution\n" + "\n".join(f"  {name:<12} {text}" for name, text in lines.items() if text)

@@ -20,7 +20,7 @@ from robust_control.radii import grid_radii
 from robust_control.runtime.progress import Progress
 from robust_control.runtime.workers import Workers
 from robust_control.solution import GridSolution
-from robust_control.solving.request import Request, other_start
+from robust_control.solving.request import Draft, Request, other_start
 
 _CAUSES = {
     "states": "interpolation between the states' nodes",
@@ -38,11 +38,10 @@ def solve_grid(problem: Problem, request: Request) -> GridSolution:
     radii = grid_radii(request.ball, problem, laws, request.optimistic)
     policy = None if request.policy is None else read_grid_policy(request.policy, problem, request.threads)
     actions, earlier = {} if policy else problem.actions, _earlier(request.start, problem)
-    given, refined = _scheme(problem, request)
-    named = {} if isinstance(given, Discretisation) else given
+    given, named, refined = _scheme(problem, request)
     landmarks = Landmarks(model, policy)
     adviser = Adviser(model, laws, named, landmarks, actions)
-    if isinstance(given, Discretisation):
+    if given is not None:
         plan = given if policy is None else replace(given, actions={}, polishing=None)
         plan = replace(plan, states={**plan.states, **with_knots(problem, plan.states, laws)})
     elif refined:
@@ -68,20 +67,22 @@ def solve_grid(problem: Problem, request: Request) -> GridSolution:
     return solution
 
 
-def _scheme(problem: Problem, request: Request) -> tuple[dict[str, Any] | Discretisation, bool]:
-    """The nodes that were named, or a whole discretisation, and whether the solver is to refine."""
+def _scheme(problem: Problem, request: Request) -> tuple[Discretisation | None, dict[str, Any], bool]:
+    """The discretisation to start from, if any; the nodes that were named; and whether to refine."""
     grid, evaluated = request.grid, request.policy
     if isinstance(grid, Discretisation):
-        return grid, request.accuracy is not None
+        return grid, {}, request.accuracy is not None
+    if isinstance(grid, Draft):
+        return grid.plan, read_grid(problem, grid.grid), True
     if grid is None and isinstance(evaluated, GridSolution):
         own, wanted = ({**each.states, **each.disturbances} for each in (evaluated.model, problem))
         if evaluated.refined and list(own.items()) == list(wanted.items()) and not problem.grid:
-            return evaluated.look_ahead.plan, True
+            return evaluated.look_ahead.plan, {}, True
         if not evaluated.refined and request.accuracy is None:
             grid = {k: nodes for k, nodes in evaluated.grid.items() if k in own and own[k] == wanted.get(k)}
     named = read_grid(problem, grid)
     chosen = bool(named) and all(name in named for name, space in problem.states.items() if space.continuous)
-    return named, request.accuracy is not None or not chosen
+    return None, named, request.accuracy is not None or not chosen
 
 
 def _shortfall(best: Round, obstacle: str, accuracy: float | None, named: dict[str, Any]) -> str:

@@ -2,10 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from robust_control.errors import ModelError
+from robust_control.grid.discretisation import Discretisation
 from robust_control.inputs.numbers import is_number
+
+
+class Draft(NamedTuple):
+    """As `grid=`: a discretisation from which refinement starts, and the user's own `grid=`."""
+
+    plan: Discretisation
+    grid: Any
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Confidence intervals for a solution's objective."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ class ConfidenceInterval:
         low: Its lower end.
         high: Its upper end.
         standard_error: That of the objective, under the solution's own policy. The ends also allow for
-            few samples, skewness and bias, so they need not be symmetric.
+            few samples, skewness, bias and the solution's `approximation_error`, and need not be symmetric.
         level: The intended coverage.
         tied: Other actions came close to the best, so the interval allows for the choice among them.
         state_errors: If asked for, the standard error of each node's value at `t=0`, shaped like the grid.
@@ -69,6 +69,15 @@ def confidence_interval(
     Raises:
         ModelError: The samples look dependent, or are too few for an interval that covers.
     """
+    check_solution(solution, "confidence_interval")
+    interval, error = sampling_interval(solution, level, by_state, rng, threads), solution.approximation_error
+    return replace(interval, low=interval.low - error, high=interval.high + error)
+
+
+def sampling_interval(
+    solution: Solution, level: float, by_state: bool, rng: Any, threads: int | None
+) -> ConfidenceInterval:
+    """The interval for the discretised problem."""
     from scipy.special import ndtri
 
     from robust_control.statistics.linearisation import linearise
@@ -76,7 +85,6 @@ def confidence_interval(
     from robust_control.statistics.small_samples import TooFewSamplesError
     from robust_control.statistics.ties import simulate_limits
 
-    check_solution(solution, "confidence_interval")
     tail = (1 - share(level, "level")) / 2
     if solution.criterion.average:
         raise ModelError("There is no interval for the average criterion. Solve with a discount close to 1.")

@@ -38,6 +38,8 @@ class RegretBound(float):
 def regret_bound(solution: Solution, **options: Any) -> RegretBound:
     """The gap between the robust and the optimistic objective, which bracket the true optimum.
 
+    It includes the `approximation_error` of both, which is an estimate.
+
     Args:
         solution: One with a finite-sample `guarantee`.
         **options: For the optimistic solve, such as `threads`.
@@ -53,6 +55,7 @@ def regret_bound(solution: Solution, **options: Any) -> RegretBound:
     options.setdefault("start", solution)
     best = solve(solution.model, solution.ball, optimistic=True, **options)
     sign, errors = solution.criterion.sign, solution.error_bound + best.error_bound
+    errors += solution.approximation_error + best.approximation_error
     gap = sign * (solution.objective - best.objective)
     widest = (
         gap if solution.criterion.average else (sign * (solution.node_values(0) - best.node_values(0))).max()

@@ -13,7 +13,7 @@ from robust_control.sets.base import Ball, read_radius
 from robust_control.sets.rectangular import SRectangular, split_ambiguity
 from robust_control.sets.transport import TotalVariation
 from robust_control.solution import Choice, Solution
-from robust_control.solving import Model, evaluate, solve
+from robust_control.solving import Model, common_options, evaluate, solve
 from robust_control.statistics.resampling import Case
 
 METHODS = ("cross_validation", "bootstrap")
@@ -109,8 +109,12 @@ def select_radius(
 
     tried, results = np.union1d(candidates, [0.0]), []
     with Progress(options.pop("progress", None), count, "fold") as bar:
+        common: dict[str, Any] = options | {"progress": False}
+        if whole.laws is not None:
+            pilot = solve(whole.model, data=whole.laws, **common)
+            common = common_options(pilot, [(ball.with_radius(float(tried[-1])), whole.laws)], common)
         for training, testing in splits:
-            results.append(_score(ball, tried, training, testing, options))
+            results.append(_score(ball, tried, training, testing, common))
             bar.advance()
     if not results:
         raise ModelError("folds is empty. Give a count, or at least one (training, held-out) pair.")
@@ -155,7 +159,7 @@ def _score(
     ordinary = TotalVariation(0.0)
     results, solution, score = [], options.get("start"), None
     for radius in radii:
-        settings: dict[str, Any] = options | {"progress": False, "start": solution}
+        settings: dict[str, Any] = options | {"start": solution}
         solution = solve(training.model, ball.with_radius(float(radius)), data=training.laws, **settings)
         settings |= {"start": score, "optimistic": False}
         score = evaluate(testing.model, solution, ordinary, data=testing.laws, **settings)

@@ -35,7 +35,7 @@ def pack(radii: Radii) -> Contents:
     description = {
         "ball": _describe_ball(radii.ball),
         "optimistic": radii.ambiguity.optimistic,
-        "guarantee": radii.guarantee and asdict(radii.guarantee),
+        "guarantee": radii.guarantee and {k: v for k, v in asdict(radii.guarantee).items() if k != "bound"},
     }
     arrays = {"radii": radii.ambiguity.radii, "radius": radii.shown}
     return Contents(description, {name: np.array(value, dtype=np.float64) for name, value in arrays.items()})

@@ -1,7 +1,7 @@
 """The one runner of every study."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -23,7 +23,7 @@ from robust_control.runtime.progress import Progress
 from robust_control.sets.base import Ball
 from robust_control.sets.rectangular import SRectangular
 from robust_control.solution import Solution
-from robust_control.solving import Model, solve
+from robust_control.solving import Model, common_options, solve
 from robust_control.statistics.resampling import Case
 from robust_control.studies.checkpoint import Checkpoint, Task
 
@@ -188,9 +188,22 @@ class Study:
         self._progress = options.pop("progress", None)
         # One thread a trial: the workers fill the cores, and their number cannot affect any rounding.
         self.options: dict[str, Any] = {"threads": 1} | options | {"progress": False}
+        self._described = describe_options(self.options)
 
     def solve_truth(self, ball: Any = None) -> Any:
         return solve(self.truth.model, ball, data=self.truth.laws, **self.options)
+
+    def settle(self, balls: Iterable[Any]) -> Any:
+        """Fix one discretisation, fit for the truth and for these balls, and solve the truth on it."""
+        true = self.solve_truth()
+        if self.truth.laws is None:
+            return true
+        laws = _sample(self.truth, 0, min(self.sizes), 0).laws
+        others = [(ball, laws) for ball in balls if isinstance(ball, Ball)]
+        self.options = common_options(true, others, self.options)
+        return (
+            self.solve_truth() if true.refined and self.options["grid"] is not true.look_ahead.plan else true
+        )
 
     def run(
         self,
@@ -217,7 +230,7 @@ class Study:
             "sizes": self.sizes,
             "trials": self.trials,
             "seed": seed,
-            "options": describe_options(self.options),
+            "options": self._described,
         }
         checkpoint.claim(settings | ({} if folder is None else {"the model or truth": true.fingerprint()}))
         work = _Trial(self.truth, self.balls, measure, seed, self.options)

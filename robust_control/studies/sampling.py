@@ -10,10 +10,10 @@ import xarray
 from robust_control.errors import ModelError
 from robust_control.inputs.numbers import share
 from robust_control.radii import grid_radii, tabular_radii
-from robust_control.sets.base import read_radius
+from robust_control.sets.base import Ball, read_radius
 from robust_control.sets.rectangular import SRectangular, split_ambiguity
 from robust_control.solving import Model, evaluate, solve
-from robust_control.statistics.intervals import confidence_interval
+from robust_control.statistics.intervals import sampling_interval
 from robust_control.statistics.resampling import Case
 from robust_control.statistics.small_samples import TooFewSamplesError
 from robust_control.studies.runner import Study
@@ -45,7 +45,9 @@ def _with_promises(
     arrays = {"robust_value": robust, "out_of_sample_value": realised, radius: radii, "loss": loss}
     dataset = dataset.assign({name: (dims, array) for name, array in arrays.items()})
     return dataset.assign(
-        true_value=true.objective, reliability=xarray.DataArray(kept, dims=dims).mean("trial")
+        true_value=true.objective,
+        approximation_error=true.approximation_error,
+        reliability=xarray.DataArray(kept, dims=dims).mean("trial"),
     )
 
 
@@ -66,10 +68,11 @@ def convergence(
     Returns:
         Over `(ball, size, trial)`: `robust_value`, `out_of_sample_value`, `radius` (the largest, if there
         are several) and `loss`, in percent of `true_value`. `reliability` is the share of trials whose
-        out-of-sample value is at least as good as the robust one.
+        out-of-sample value is at least as good as the robust one. `approximation_error` is that of
+        `true_value`.
     """
     study = Study(model, balls, truth, sizes, trials, options)
-    true = study.solve_truth()
+    true = study.settle(study.balls.values())
     results, dataset = study.run("convergence", true, _measure_once, rng, n_jobs, checkpoint)
     return _with_promises(dataset, _DIMS, results, true, "radius")
 
@@ -135,7 +138,11 @@ def reliability(
     lengths = [_HALVINGS if ladder is None else len(ladder) for ladder in ladders.values()]
     if not all(lengths):
         raise ModelError("A list in radii is empty. Give each at least one radius.")
-    count, true = max(lengths), study.solve_truth()
+    widest = (
+        ball.with_radius(max(ladders[label])) if ladders[label] and isinstance(ball, Ball) else ball
+        for label, ball in study.balls.items()
+    )
+    count, true = max(lengths), study.settle(widest)
     measure = partial(_measure_radii, ladders, count)
     results, dataset = study.run("reliability", true, measure, rng, n_jobs, checkpoint, radii=ladders)
     shared = radii is not None and not isinstance(radii, Mapping)
@@ -150,7 +157,7 @@ def _measure_interval(
 ) -> list[float]:
     solution = solve(sample.model, ball, data=sample.laws, **options)
     try:
-        interval = confidence_interval(solution, level, threads=options["threads"])
+        interval = sampling_interval(solution, level, False, None, options["threads"])
     except TooFewSamplesError:
         return [solution.objective, np.nan, np.nan, np.nan]
     return [solution.objective, interval.standard_error, interval.low, interval.high]
@@ -184,6 +191,7 @@ def normality(
             raise ModelError(
                 f"Ball {label!r} changes with the data, so it has no fixed target. Give it a number."
             )
+    study.settle(study.balls.values())
     targets = [study.solve_truth(ball) for ball in study.balls.values()]
     results, dataset = study.run(
         "normality", targets[0], partial(_measure_interval, level), rng, n_jobs, checkpoint, level=level
