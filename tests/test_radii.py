@@ -140,7 +140,9 @@ def test_balls_hold_hostile_laws(family, law):
 
 def test_the_guarantee_says_what_it_rests_on():
     text = str(rc.solve(shop(), rc.Wasserstein(confidence=0.9), data=DEMAND, grid=COARSE).guarantee)
-    assert all(part in text for part in ("Finite-sample", "0.9", "cost is at most", "independent", "grid"))
+    assert all(
+        part in text for part in ("Finite-sample", "0.9", "cost is at most", "independent", "estimate")
+    )
     assert "every law" not in text
     assert "every law" in rc.solve(UNIT, rc.Wasserstein(confidence=0.99), data=[0.5]).guarantee
     assert (
