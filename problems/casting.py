@@ -30,8 +30,9 @@ def mold_level(
             )
         },
         disturbances={"outflow": rc.Interval(-noise, noise)},
-        dynamics=lambda level, correction, outflow: level + correction - outflow,
-        cost=lambda level, correction, outflow: (level + correction - target) ** 2 + outflow**2,
+        derived={"aim": lambda level, correction: level + correction},
+        dynamics=lambda aim, outflow: aim - outflow,
+        cost={"offset": lambda aim: (aim - target) ** 2, "noise": lambda outflow: outflow**2},
         discount=discount,
         outside="forbid",
     )

@@ -1,19 +1,11 @@
-"""Selling wind, and trading with a battery."""
+"""Selling wind, trading with a battery, and a home with solar panels."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 import robust_control as rc
-
-
-def _by_stage(values: Any, stages: int, what: str) -> Any:
-    if np.ndim(values) and np.shape(values) != (stages,):
-        raise rc.ModelError(
-            f"{what} has shape {np.shape(values)}. Give one number, or one for each of {stages} stages."
-        )
-    return np.broadcast_to(np.asarray(values, dtype=float), stages)
+from robust_control.problems.arguments import at, by_stage, one_way_efficiency
 
 
 def wind_energy(
@@ -22,6 +14,9 @@ def wind_energy(
     capacity: float = 1,
     price: Any = 1,
     penalty: Any = 1,
+    imbalance_price: Any = None,
+    surplus_price: Any = 0,
+    dispatch: bool = False,
     horizon: int | None = None,
     discount: float | None = None,
     average: bool = False,
@@ -31,13 +26,20 @@ def wind_energy(
     """State `charge`, action `commitment`, disturbance `wind`.
 
     Energy is promised before the wind is known. A battery takes any surplus and covers any shortfall that
-    it can. What is still missing costs its price plus a penalty.
+    it can. What is still missing is bought at the imbalance price.
+
+    With `dispatch`, the recourse `imbalance` is chosen once the wind is seen: the delivery less the
+    commitment. So the battery can be saved for a dearer hour. The greedy rule is `lambda spare: min(spare, 0)`.
 
     Args:
         max_wind: Wind and commitments lie between 0 and this.
         capacity: Of the battery.
         price: Earned on each unit committed: one number, or one for each stage.
         penalty: Paid on each missing unit, on top of the price: one number, or one for each stage.
+        imbalance_price: Paid on each missing unit, in place of `price + penalty`. Likewise by stage.
+        surplus_price: Earned on each unit delivered beyond the commitment. Without `dispatch`, that is what
+            a full battery cannot take. Likewise by stage.
+        dispatch: Decide on the battery after the wind is seen.
         horizon: The number of stages: 24, unless `discount` or `average` asks for infinitely many.
         discount: The weight of the next stage.
         average: Minimise the long-run average cost.
@@ -48,28 +50,36 @@ def wind_energy(
     if horizon is None and discount is None and not average:
         horizon = 24
 
-    def stored(charge: float, commitment: float, wind: float) -> float:
-        return min(max(charge + wind - commitment, 0.0), capacity)
+    rates = {"price": price, "surplus_price": surplus_price}
+    rates |= {"penalty": penalty} if imbalance_price is None else {"imbalance_price": imbalance_price}
+    varying = any(map(np.ndim, rates.values()))
+    derived: dict[str, Any] = {
+        "stage": (lambda t: t) if varying else lambda: 0,
+        "reserve": lambda charge, commitment: charge - commitment,
+        "spare": lambda reserve, wind: reserve + wind,
+        "delivery": lambda commitment, imbalance: commitment + imbalance,
+    }
+    if not dispatch:
+        derived["imbalance"] = lambda spare: min(spare, 0.0) + max(spare - capacity, 0.0)
 
-    def cost(charge: float, commitment: float, wind: float, price: float, penalty: float) -> float:
-        return (price + penalty) * max(commitment - charge - wind, 0.0) - price * commitment
+    def shortfall(imbalance: float, price: Any, stage: int, penalty: Any = 0, imbalance_price: Any = None) -> float:
+        rate = at(price, stage) + at(penalty, stage) if imbalance_price is None else at(imbalance_price, stage)
+        return rate * max(-imbalance, 0.0)
 
-    def cost_at(charge: float, commitment: float, wind: float, price: Any, penalty: Any, t: int) -> float:
-        return cost(charge, commitment, wind, price[t], penalty[t])
-
-    def remembering(charge: float, commitment: float, wind: float) -> tuple[float, float]:
-        return stored(charge, commitment, wind), wind
-
-    varying = bool(np.ndim(price) or np.ndim(penalty))
-    rates = {"price": price, "penalty": penalty}
     return rc.Problem(
-        states={"charge": rc.Interval(0, capacity)}
-        | ({"last_wind": rc.Interval(0, max_wind)} if last_wind else {}),
+        states={"charge": rc.Interval(0, capacity)} | ({"last_wind": rc.Interval(0, max_wind)} if last_wind else {}),
         actions={"commitment": rc.Interval(0, max_wind)},
         disturbances={"wind": rc.Interval(0, max_wind)},
-        dynamics=remembering if last_wind else stored,
-        cost=cost_at if varying else cost,
-        parameters={k: _by_stage(v, horizon or 1, k) if varying else float(v) for k, v in rates.items()},
+        recourse={"imbalance": rc.Interval(lambda commitment: -commitment, lambda spare: spare)} if dispatch else None,
+        derived=derived,
+        dynamics={"charge": lambda spare, imbalance: min(max(spare - imbalance, 0.0), capacity)}
+        | ({"last_wind": lambda wind: wind} if last_wind else {}),
+        cost={
+            "sales": lambda commitment, price, stage: -at(price, stage) * commitment,
+            "shortfall": shortfall,
+            "surplus": lambda imbalance, surplus_price, stage: -at(surplus_price, stage) * max(imbalance, 0.0),
+        },
+        parameters={name: by_stage(value, horizon or 1, name) for name, value in rates.items()},
         horizon=horizon,
         discount=discount,
         average=average,
@@ -109,10 +119,7 @@ def battery_arbitrage(
     if profile is None:
         hours = np.arange(24)
         profile = 35 + 15 * np.exp(-(((hours - 8) / 2.5) ** 2)) + 25 * np.exp(-(((hours - 18) / 2.5) ** 2))
-    if not (capacity > 0 and power > 0):
-        raise rc.ModelError(f"capacity={capacity} and power={power} must both be positive.")
-    if not 0 < efficiency <= 1:
-        raise rc.ModelError(f"efficiency={efficiency} must be a share above 0 and at most 1, such as 0.9.")
+    one_way = one_way_efficiency(capacity, power, efficiency)
 
     def reward(deviation: float, flow: float, profile: Any, one_way: float, t: int) -> float:
         return -(profile[t] + deviation) * (flow / one_way if flow > 0 else flow * one_way)
@@ -129,12 +136,12 @@ def battery_arbitrage(
             )
         },
         disturbances={"shock": rc.Interval(-max_shock, max_shock)},
-        dynamics=lambda charge, deviation, flow, shock, persistence: (
-            charge + flow,
-            persistence * deviation + shock,
-        ),
+        dynamics={
+            "charge": lambda charge, flow: charge + flow,
+            "deviation": lambda deviation, shock, persistence: persistence * deviation + shock,
+        },
         reward=reward,
-        parameters={"profile": profile, "one_way": math.sqrt(efficiency), "persistence": float(persistence)},
+        parameters={"profile": profile, "one_way": one_way, "persistence": float(persistence)},
         period=len(profile),
         discount=None if average else discount,
         average=average,
@@ -144,4 +151,55 @@ def battery_arbitrage(
             "flow": np.union1d(moves[abs(moves) <= power], np.linspace(-power, power, 9)),
         },
         outside="clip",
+    )
+
+
+def solar_home(
+    *,
+    capacity: float = 10,
+    power: float = 5,
+    efficiency: float = 0.9,
+    import_price: Any = 0.3,
+    export_price: Any = 0.08,
+    max_load: float = 10,
+    max_solar: float = 10,
+    period: int = 24,
+    discount: float | None = None,
+) -> rc.Problem:
+    """State `charge`, disturbances `load` and `solar`, and the recourse `flow` into the battery.
+
+    The battery is run once the stage's load and sun are seen, and the grid takes or gives the rest, `exchange`.
+    Give the data by hour, as in `rc.Conditional(frame[["load", "solar"]], on={"t": hour})`.
+
+    Args:
+        capacity: Of the battery.
+        power: The largest flow in either direction in one stage.
+        efficiency: The share of stored energy that can be used again.
+        import_price: Paid for each unit from the grid: one number, or one for each stage of the cycle.
+        export_price: Earned for each unit fed in, likewise.
+        max_load: The load lies between 0 and this.
+        max_solar: So does the solar output.
+        period: The stages in a cycle.
+        discount: The weight of the next stage. By default the long-run average cost is minimised.
+    """
+    prices = {"import_price": import_price, "export_price": export_price}
+    return rc.Problem(
+        states={"charge": rc.Interval(0, capacity)},
+        disturbances={"load": rc.Interval(0, max_load), "solar": rc.Interval(0, max_solar)},
+        recourse={"flow": rc.Interval(lambda charge: -min(power, charge), lambda charge: min(power, capacity - charge))},
+        derived={
+            "net_load": lambda load, solar: load - solar,
+            "exchange": lambda net_load, flow, one_way: net_load + max(flow / one_way, flow * one_way),
+        },
+        dynamics=lambda charge, flow: charge + flow,
+        cost={
+            "imports": lambda exchange, import_price, t: at(import_price, t) * max(exchange, 0),
+            "exports": lambda exchange, export_price, t: at(export_price, t) * min(exchange, 0),
+        },
+        parameters={name: by_stage(value, period, name) for name, value in prices.items()}
+        | {"one_way": one_way_efficiency(capacity, power, efficiency)},
+        period=period,
+        discount=discount,
+        average=discount is None,
+        initial=0,
     )

@@ -9,6 +9,10 @@ class ModelError(ValueError):
     """A model, its data or an argument is unusable. The message names the place and the remedy."""
 
 
+class DeadEndError(ModelError):
+    """Under `outside="forbid"`, some state has no way on."""
+
+
 class ConvergenceError(RuntimeError):
     """A solve could not reach its tolerance or its accuracy.
 

@@ -11,18 +11,25 @@ from robust_control.bellman.stage import Mix
 from robust_control.errors import ModelError
 from robust_control.functions.calls import Calls
 from robust_control.functions.evaluator import Evaluators
-from robust_control.functions.model import prepare
+from robust_control.functions.results import Results
 from robust_control.functions.snapshot import Snapshot
+from robust_control.functions.steps import everything_seen
+from robust_control.functions.user_function import Recipe, UserFunction
 from robust_control.grid.look_ahead import GridPolicy
+from robust_control.grid.mover import Rule
+from robust_control.grid.region import NEAR, ON_EDGE
 from robust_control.inputs.containers import PerStage
 from robust_control.inputs.numbers import finite_floats, label_array
 from robust_control.inputs.signatures import signature_of
 from robust_control.models.problem import Problem
-from robust_control.models.spaces import decode_columns, recode
+from robust_control.models.spaces import Spaces, decode_columns, recode
+from robust_control.models.vectors import variables
 from robust_control.runtime.pickling import Portable
 from robust_control.solution import Choice, Solution, TabularSolution
 from robust_control.solution.problem import ProblemSolution
 from robust_control.tabular.mdp import TabularMDP, as_labels
+
+_POLICY = "the policy"
 
 
 def underlying(policy: Any) -> Any:
@@ -42,6 +49,8 @@ def _wrong_kind() -> ModelError:
 
 def check_stages(policy: Any, model: Problem | TabularMDP) -> None:
     """A solution must have an action for every stage of the model whose value is wanted."""
+    for each in policy if isinstance(policy, tuple) and isinstance(model, Problem) else ():
+        check_stages(each, model)
     if not isinstance(policy := underlying(policy), Solution):
         return
     own, other = policy.criterion, model.criterion
@@ -53,59 +62,101 @@ def check_stages(policy: Any, model: Problem | TabularMDP) -> None:
         raise ModelError(f"The policy repeats every {own.period} stages. Give the model period={own.period}.")
 
 
-class _SolvedPolicy:
+class _SolvedRules:
     """A solution acts by its own model and data; variables are matched by name."""
 
     def __init__(self, solution: ProblemSolution, problem: Problem, threads: int | None) -> None:
-        own = solution.model
-        if set(own.states) - set(problem.states) or set(own.actions) != set(problem.actions):
+        own, other = solution.model.flat, problem.flat
+        missing = set(own.states) - set(other.states) or (
+            own.recourse and set(own.disturbances) - set(other.disturbances)
+        )
+        if missing or set(own.actions) != set(other.actions) or set(own.recourse) != set(other.recourse):
             raise ModelError(
-                f"The policy maps {list(own.states)} to {list(own.actions)}, but the model has states "
-                f"{list(problem.states)} and actions {list(problem.actions)}. Use the same names."
+                f"The policy maps {list(solution.model.states)} to {[*solution.model.actions, *solution.model.recourse]}, "
+                f"but the model has states {list(problem.states)} and actions {[*problem.actions, *problem.recourse]}. "
+                "Use the same names."
             )
         self.solution, self.problem, self._threads = solution, problem, threads
         self.timed = solution.criterion.timed
-        self.functions: Sequence[Evaluators] = ()
 
-    def actions(self, states: Floats, t: int) -> Floats:
-        own = self.solution.model
-        if list(own.states.items()) != list(self.problem.states.items()):
-            values = decode_columns(self.problem.states, states)
-            remedy = "Solve the policy on a space that covers the model's."
-            states = np.stack(
-                [s.encode(values[k], f"The state {k!r}", remedy) for k, s in own.states.items()], axis=1
-            )
-        codes = self.solution.actions(states, self.solution.criterion.stage_of(t), self._threads)
-        return recode(codes, own.actions, self.problem.actions, "The policy's action")
-
-
-class _FunctionPolicy:
-    def __init__(self, function: Any, problem: Problem) -> None:
-        self._function, self._problem = Snapshot().of(function), problem
-        self.functions: Sequence[Evaluators] = [
-            prepare(problem, "policy", self._function, (problem.states,), problem.actions)
+    def _own(self, codes: Floats, columns: Spaces, wanted: Spaces) -> Floats:
+        if list(columns.items()) == list(wanted.items()):
+            return codes
+        values, remedy = (
+            decode_columns(columns, codes),
+            "Solve the policy on a space that covers the model's.",
+        )
+        found = [
+            np.zeros(len(codes))
+            if k not in values
+            else s.to_codes(values[k], k)
+            if s.varies
+            else s.encode(values[k], f"The state {k!r}", remedy)
+            for k, s in wanted.items()
         ]
-        self.timed = self.functions[0].timed
+        return np.stack(found, axis=1)
 
     def actions(self, states: Floats, t: int) -> Floats:
-        return self.functions[0].evaluate(self._problem.criterion.stage_of(t), Calls.of_states(states)).T
+        own, other = self.solution.model.flat, self.problem.flat
+        states = self._own(states, other.states, own.states)
+        codes = self.solution.actions(states, self.solution.criterion.stage_of(t), self._threads)
+        return recode(codes, own.actions, other.actions, "The policy's action")
+
+    def recourse(self, seen: Floats, t: int) -> Floats:
+        own, columns = self.solution.model.flat, everything_seen(self.problem)
+        states, actions, points = (self._own(seen, columns, wanted) for wanted in own[:3])
+        codes = self.solution.responses(states, actions, points, self.solution.criterion.stage_of(t), self._threads)
+        return recode(codes, own.recourse, self.problem.flat.recourse, "The policy's recourse")
+
+
+class _FunctionRule:
+    """A function of the user's that gives some `decisions` from what is `seen`."""
+
+    def __init__(self, function: Any, problem: Problem, seen: Spaces, decisions: Spaces) -> None:
+        if not callable(function):
+            raise ModelError(
+                "A Problem's policy must be a solution or a function such as `lambda "
+                f"{next(iter(problem.states))}: ...`, not a {type(function).__name__}. Give several as a dict."
+            )
+        self._arguments = (function := Snapshot().of(function)), problem, dict(seen), dict(decisions)
+        formulas = {
+            **problem.formulas.by_key,
+            _POLICY: problem.formulas.read("policy", function, variables(seen)),
+        }
+        recipe = Recipe(formulas, {_POLICY: Results(decisions)})
+        self.evaluators = Evaluators(UserFunction("policy", recipe, (seen,), problem.parameters))
+        self._criterion = problem.criterion
+
+    def __call__(self, seen: Floats, t: int) -> Floats:
+        return self.evaluators.evaluate(self._criterion.stage_of(t), Calls.of_states(seen)).T
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _FunctionPolicy, (Portable(self._function), self._problem)
+        return _FunctionRule, (Portable(self._arguments[0]), *self._arguments[1:])
 
 
 def read_grid_policy(policy: Any, problem: Problem, threads: int | None = None) -> GridPolicy:
-    policy = underlying(policy)
-    if isinstance(policy, ProblemSolution):
-        return _SolvedPolicy(policy, problem, threads)
-    if isinstance(policy, Solution):
-        raise _wrong_kind()
-    if not callable(policy):
-        raise ModelError(
-            "A Problem's policy must be a solution or a function such as `lambda "
-            f"{next(iter(problem.states))}: ...`, not a {type(policy).__name__}. Give several as a dict."
-        )
-    return _FunctionPolicy(policy, problem)
+    """A solution, a function for the first kind of decision, or a pair for the actions and the recourse."""
+    flat, both = problem.flat, bool(problem.actions and problem.recourse)
+    if both and isinstance(policy, tuple) and len(policy) == 2:
+        given = list(map(underlying, policy))
+    else:
+        policy = underlying(policy)
+        given = [policy, policy if isinstance(policy, Solution) or not problem.actions else None]
+    rules: list[Rule | None] = [None, None]
+    functions, timed, leeway = [], False, ON_EDGE
+    for k, (each, wanted) in enumerate(zip(given, (problem.actions, problem.recourse), strict=True)):
+        if not wanted or (each is None and k == 1 and both):
+            continue
+        if isinstance(each, ProblemSolution):
+            solved = _SolvedRules(each, problem, threads)
+            rules[k], timed, leeway = solved.recourse if k else solved.actions, timed or solved.timed, NEAR
+        elif isinstance(each, Solution):
+            raise _wrong_kind()
+        else:
+            spaces = (everything_seen(problem), flat.recourse) if k else (flat.states, flat.actions)
+            rule = rules[k] = _FunctionRule(each, problem, *spaces)
+            functions.append(rule.evaluators)
+    return GridPolicy(rules[0], rules[1], timed or any(each.timed for each in functions), functions, leeway)
 
 
 class TablePolicy:

@@ -23,6 +23,7 @@ from robust_control.models.spaces import Spaces
 
 # By how many Intervals the state has: the nodes of each at first.
 _LEAN_NODES = (65, 65, 25, 11, 9, 7, 5, 4)
+_LATTICE_NODES = 201
 _NODES_BESIDE_FEW = 161  # for a state beside one to which the user gave few
 _LEAN_ACTIONS = (11, 7, 5, 3)  # by how many Interval actions there are
 _LEAN_DISTURBANCE_NODES = (9, 5, 3)  # by how many disturbances there are
@@ -42,7 +43,7 @@ class Adviser:
     ) -> None:
         self._model, self._problem, self._laws = model, model.problem, laws
         self._named, self._landmarks, self._actions = named, landmarks, actions
-        self._intervals = [name for name, space in self._problem.states.items() if space.continuous]
+        self._intervals = [name for name, space in self._problem.flat.states.items() if space.continuous]
         self._axes = [name for name in self._intervals if name not in named]
         self._decisions = tuple(
             name for name, space in actions.items() if space.continuous and name not in named
@@ -54,40 +55,60 @@ class Adviser:
         problem, chosen = self._problem, default_counts(self._problem) | dict(self._named)
         if len(self._intervals) == 2 and len(self._axes) == 1:
             other = next(name for name in self._intervals if name in self._named)
-            if node_count(problem.states[other], chosen[other]) <= _LEAN_NODES[2]:
+            if node_count(problem.flat.states[other], chosen[other]) <= _LEAN_NODES[2]:
                 chosen[self._axes[0]] = _NODES_BESIDE_FEW
         points = max(min(law.finest, law.source.default_count) for law in self._laws.laws)
         counts = (
             node_count(s, chosen.get(k)) if s.continuous or not s.varies else 50
-            for k, s in {**problem.states, **self._actions}.items()
+            for k, s in {**problem.flat.states, **self._actions}.items()
         )
         work = math.prod(counts) * problem.criterion.stages * (1 if problem.horizon else 3) * points
         blended = any(split.knots is not None for split in self._laws.splits)  # dear at every node
-        discrete = not any(space.continuous for space in problem.disturbances.values())
-        lean = _LEAN_POINTS[len(problem.disturbances) > 1]
+        discrete = not any(space.continuous for space in problem.flat.disturbances.values())
+        lean = _LEAN_POINTS[len(problem.flat.disturbances) > 1]
         if (
             len(self._intervals) <= (1 if blended else 2)
-            and work * min(_MORE_POINTS[len(problem.disturbances) > 1] / points, 1) <= _TOO_LARGE
+            and not any(name in problem.flat.recourse for name in self._decisions)
+            and work * min(_MORE_POINTS[len(problem.flat.disturbances) > 1] / points, 1) <= _TOO_LARGE
         ):
             plan, fewer = (
                 self._on(chosen),
-                _MORE_POINTS[len(problem.disturbances) > 1] if work > _LARGE else None,
+                _MORE_POINTS[len(problem.flat.disturbances) > 1] if work > _LARGE else None,
             )
         else:
             chosen |= dict.fromkeys(self._axes, _LEAN_NODES[self._size])
             chosen |= dict.fromkeys(
                 self._decisions, _LEAN_ACTIONS[min(len(self._decisions), len(_LEAN_ACTIONS)) - 1]
             )
-            count = _LEAN_DISTURBANCE_NODES[min(len(problem.disturbances), len(_LEAN_DISTURBANCE_NODES)) - 1]
-            chosen |= {name: count for name in problem.disturbances if name not in self._named}
+            count = _LEAN_DISTURBANCE_NODES[
+                min(len(problem.flat.disturbances), len(_LEAN_DISTURBANCE_NODES)) - 1
+            ]
+            chosen |= {name: count for name in problem.flat.disturbances if name not in self._named}
             plan, fewer = self._on(chosen), lean
+            if len(problem.flat.states) == len(self._actions) - (not problem.actions) == len(self._axes) == 1:
+                plan, fewer = self._on_one_lattice(chosen), _MORE_POINTS[0] // 4
             plan = self._smoothed(plan, np.inf)
+        plan = self.with_required_nodes(plan)
+        if fewer is not None and discrete:
+            fewer = max(fewer, _EXACT_POINTS)
+        return replace(plan, density=1.0, points=fewer if fewer is not None and fewer < points else None)
+
+    def with_required_nodes(self, plan: Discretisation) -> Discretisation:
         states = dict(plan.states)
         for tied in self._tied_axes():
             states |= dict.fromkeys(tied, including(states[tied[0]], self._required(tied)))
-        if fewer is not None and discrete:
-            fewer = max(fewer, _EXACT_POINTS)
-        return replace(plan, states=states, points=fewer if fewer is not None and fewer < points else None)
+        return replace(plan, states=states)
+
+    def _on_one_lattice(self, chosen: dict[str, Any]) -> Discretisation:
+        """One state and one decision are cheap. On the state's own spacing, the next state is often a node."""
+        plan = self._on(chosen | {self._axes[0]: _LATTICE_NODES})
+        step = np.ptp(plan.states[self._axes[0]]) / (_LATTICE_NODES - 1)
+        for name in self._decisions:
+            low, high = plan.decisions[name][[0, -1]]
+            if step and _LEAN_ACTIONS[0] < (high - low) / step < 2 * _LATTICE_NODES:
+                multiples = step * np.arange(np.ceil(low / step), high / step)
+                plan = plan.deciding_on(plan.decisions | {name: including(plan.decisions[name], multiples)})
+        return plan
 
     def _on(self, chosen: Mapping[str, Any]) -> Discretisation:
         return with_landmarks(
@@ -107,7 +128,7 @@ class Adviser:
         knots = [
             split.knots for split in self._laws.splits if split.name in names and split.knots is not None
         ]
-        marks = [self._landmarks.around(name, *self._problem.states[name].ends) for name in names]
+        marks = [self._landmarks.around(name, *self._problem.flat.states[name].ends) for name in names]
         return np.unique(np.concatenate([*marks, *knots]))
 
     def own_share(
@@ -122,7 +143,7 @@ class Adviser:
             )
         if any(name in self._named for name in self._actions):
             causes["nodes"] = causes["steps"] = 0 * causes["steps"]
-        if any(name in self._named for name in self._problem.disturbances):
+        if any(name in self._named for name in self._problem.flat.disturbances):
             causes["nature"] = 0 * causes["nature"]
         return np.sum(list(causes.values()), axis=0)
 
@@ -141,13 +162,17 @@ class Adviser:
             plan = self._smoothed(
                 plan, min(tolerance, last.polishing.tolerance) if last.polishing else tolerance
             )
-        if parts["nodes"] > _MINOR and self._decisions:
-            plan = replace(plan, actions=self._more_actions(plan, measurement.better_actions))
+        relay = look.at(0).respond
+        on_nodes = last.polishing is not None and relay is not None and relay.mover.polishing is None
+        if parts["nodes"] + (parts["steps"] if on_nodes else 0) > _MINOR and self._decisions:
+            plan = plan.deciding_on(self._more_actions(plan, measurement.better_actions))
+        if (measurement.passing / goals).max() > _MINOR:
+            plan = _with_finer_tables(plan, measurement, goals)
         points = point_count(look)
         if parts["data"] > 2 * _MINOR and points < max(law.finest for law in self._laws.laws):
             more = round(max(points, last.points or 0) * np.clip(2 * parts["data"] ** 0.5, 1.5, 8))
             plan = replace(plan, points=more) if routes(look, plan, more) <= MOST_ROUTES else plan
-        spaces = self._problem.disturbances
+        spaces = self._problem.flat.disturbances
         if parts["nature"] > _MINOR and (
             free := [k for k in spaces if spaces[k].continuous and k not in self._named]
         ):
@@ -187,7 +212,10 @@ class Adviser:
 
     def _tied_axes(self) -> list[list[str]]:
         """Variables that pass their values on, as in a pipeline, share nodes: then they stay on them."""
-        spaces, trace = self._problem.states, self._model.dynamics.trace(0)
+        spaces, trace = (
+            self._problem.flat.states,
+            self._model.steps.whole.dynamics.trace(0) if not self._problem.recourse else None,
+        )
         groups = {name: [name] for name in self._axes}
         for name, column in zip(spaces, copied_states(trace) if trace else (), strict=False):
             source = None if column is None else list(spaces)[column]
@@ -200,16 +228,16 @@ class Adviser:
                 groups |= dict.fromkeys(joined := groups[name] + groups[source], joined)
         return [group for name, group in groups.items() if name == group[0]]
 
-    def _more_actions(self, plan: Discretisation, better: Floats) -> dict[str, Floats]:
+    def _more_actions(self, plan: Discretisation, better: dict[str, Floats]) -> dict[str, Floats]:
         """Where rivals did better, and halfway between the nodes if those are still few."""
-        actions = dict(plan.actions)
-        for column, name in enumerate(plan.actions):
+        actions = plan.decisions
+        for name in actions:
             if name in self._decisions:
                 nodes = actions[name]
                 count = max(2, 16 // len(self._decisions) ** 2)
                 found: Any = (
-                    np.quantile(better[:, column], (np.arange(count) + 0.5) / count, method="nearest")
-                    if len(better)
+                    np.quantile(better[name], (np.arange(count) + 0.5) / count, method="nearest")
+                    if len(better[name])
                     else []
                 )
                 halves: Any = (
@@ -217,6 +245,17 @@ class Adviser:
                 )
                 actions[name] = including(nodes, np.concatenate([found, halves]))
         return actions
+
+
+def _with_finer_tables(plan: Discretisation, measurement: Measurement, goals: Floats) -> Discretisation:
+    """More nodes for what the steps pass on: some everywhere, and some where the errors were found."""
+    passed = dict(plan.passed)
+    count = max(4, max(map(len, plan.states.values())) // 4)
+    for name, (values, errors) in measurement.passed.items():
+        levels, weights = (np.arange(count) + 0.5) / count, np.sqrt(errors @ (1 / goals))
+        found = np.quantile(values, levels, weights=weights, method="inverted_cdf")
+        passed[name] = np.union1d(passed.get(name, []), found)
+    return replace(plan, passed=passed, density=(plan.density or 1) * 2 ** (1 / max(len(passed), 2)))
 
 
 def with_landmarks(
@@ -230,7 +269,7 @@ def with_landmarks(
     plan = discretise(model, chosen, actions)
     nodes = {
         name: including(own, np.append(landmarks.at(name, own[0], own[-1]), 0))
-        for name, own in plan.actions.items()
+        for name, own in plan.decisions.items()
         if actions[name].continuous and name not in named
     }
-    return replace(plan, actions={**plan.actions, **nodes})
+    return plan.deciding_on(plan.decisions | nodes)

@@ -1,6 +1,7 @@
 """Values that deserve to be nodes, because the model jumps or has a kink there."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from robust_control.arrays import Floats
 from robust_control.functions.model import FrozenModel
 from robust_control.functions.thresholds import thresholds
 from robust_control.grid.look_ahead import GridPolicy
+from robust_control.grid.region import Region
 
 _MOST_STAGES = 12
 _MOST_VALUES = 12  # for one variable
@@ -16,17 +18,30 @@ _BESIDE = 1e-7  # of the range
 
 class Landmarks:
     def __init__(self, model: FrozenModel, policy: GridPolicy | None) -> None:
-        problem, functions = model.problem, [*model.by_role.values(), *(policy.functions if policy else ())]
-        names = [list(spaces) for spaces in (problem.states, problem.actions, problem.disturbances)]
+        problem, functions = (
+            model.problem,
+            [*model.by_role(model.steps).values(), *(policy.functions if policy else ())],
+        )
         stages = problem.criterion.stages
         self._found: dict[str, dict[float, bool]] = defaultdict(dict)  # each value, and whether it is a jump
+        self._edges: dict[str, Floats] = defaultdict(lambda: np.empty(0))
         for each in functions:
             some = np.unique(np.linspace(0, stages - 1, _MOST_STAGES).round()) if each.timed else [0]
             for t in [stages] if each.function.role == "terminal" else some:
                 trace = each.trace(int(t))
                 for (source, column), value, jumps in () if trace is None else sorted(thresholds(trace)):
-                    own = self._found[names[source][column]]
+                    own = self._found[list(each.function.sources[source])[column]]
                     own[value] = jumps or own.get(value, False)
+
+    def note_edges(self, regions: Sequence[Region]) -> None:
+        """Where dead ends begin at the same value of a variable, whatever the others are."""
+        grid = regions[0].grid
+        edges = np.concatenate([region.stand_ins[~region.alive] for region in regions])
+        for (name, space), nodes, values in zip(grid.spaces.items(), grid.axes, edges.T, strict=True):
+            if space.continuous and len(nodes) > 1:
+                values = np.setdiff1d(values, nodes).round(7 - int(np.log10(np.ptp(nodes))))
+                if len(values := np.unique(values)) <= 2 * len(regions):
+                    self._edges[name] = np.union1d(self._edges[name], values)
 
     def at(self, name: str, low: float, high: float) -> Floats:
         """Those within a range."""
@@ -36,4 +51,4 @@ class Landmarks:
         """The same, with a node just to either side of each jump, so that no wide cell spans it."""
         values, step = self.at(name, low, high), _BESIDE * (high - low)
         jumps = np.array([value for value in values if self._found[name][value]])
-        return np.concatenate([values, jumps - step, jumps + step])
+        return np.concatenate([values, jumps - step, jumps + step, self._edges[name]])

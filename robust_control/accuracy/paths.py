@@ -4,14 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robust_control.arrays import Floats, Ints, cuts, distinct_rows
+from robust_control.arrays import Floats, Ints, distinct_rows
 from robust_control.bellman import chain_kernel
 from robust_control.bellman.stage import Links
-from robust_control.grid.choices import Choices
 from robust_control.grid.look_ahead import GridLookAhead
-from robust_control.grid.stage import CHUNK
-from robust_control.grid.values import GridValues
-from robust_control.models.encoding import read_states
+from robust_control.grid.values import GridValues, initial_law
 from robust_control.runtime.workers import Workers
 
 _SETTLED = 2e-3  # of the mass, moved in one cycle
@@ -51,18 +48,18 @@ def thin(
 def starts(look: GridLookAhead, values: GridValues, count: int, rng: np.random.Generator) -> Crowd:
     """The model's `initial`. Without one, also the best node: a wide space hides the part that matters."""
     problem = look.problem
-    if problem.initial is not None:
-        states, masses = read_states(problem.initial, problem.states, "initial")
+    if (law := initial_law(problem, look.grid, values.start)) is not None:
+        states, masses = law
         rows, weights = thin(masses[:, None], count, rng)
         return Crowd(states[rows], weights).distinct()
     levels = (
-        rng.permuted(np.tile(np.arange(count), (len(problem.states), 1)), axis=1) + rng.random(count)
+        rng.permuted(np.tile(np.arange(count), (len(problem.flat.states), 1)), axis=1) + rng.random(count)
     ) / count
     columns = [
         nodes[0] + level * (nodes[-1] - nodes[0])
         if space.continuous
         else nodes[(level * len(nodes)).astype(int)]
-        for space, nodes, level in zip(problem.states.values(), look.grid.axes, levels, strict=True)
+        for space, nodes, level in zip(problem.flat.states.values(), look.grid.axes, levels, strict=True)
     ]
     if problem.average:  # the gain is the same from everywhere
         return Crowd(np.stack(columns, axis=1), np.full((count, 1), 1 / count)).distinct()
@@ -96,14 +93,6 @@ def visits(look: GridLookAhead, values: GridValues, first: Crowd, workers: Worke
 
 
 def _chain(look: GridLookAhead, values: GridValues, t: int, workers: Workers) -> Links:
-    states, future = look.grid.points, values.future(t)
-
-    def links(block: tuple[int, int]) -> Links:
-        part = slice(*block)
-        stage, decision = look.follow(
-            Choices.single(states[part], values.decisions[t][part]), t, future, workers
-        )
-        assert decision.atoms is not None
-        return stage.links(decision.mix.rows, decision.atoms)
-
-    return Links.join(workers.map(links, cuts(look.nature.facing(states, t).size, CHUNK)))
+    return look.at(t).first.links(
+        look.points(t), values.decisions[t], look.future(values, t, workers), workers
+    )

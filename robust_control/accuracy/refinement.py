@@ -12,7 +12,8 @@ from robust_control.accuracy.finer import point_count
 from robust_control.accuracy.landmarks import Landmarks
 from robust_control.accuracy.residuals import Measurement, measure
 from robust_control.arrays import Floats
-from robust_control.errors import ModelError
+from robust_control.errors import DeadEndError, ModelError
+from robust_control.grid.dead_ends import with_regions
 from robust_control.grid.iteration import Earlier, Iteration, SolvedNodes
 from robust_control.grid.look_ahead import GridLookAhead
 
@@ -57,7 +58,7 @@ class Refinement:
         misses: list[float] = []
         while True:
             before = workers.spent
-            solved = self.iteration.solve(look, earlier, close_enough)
+            look, solved = self._solve(look, earlier, close_enough, not misses)
             measurement = measure(
                 look, solved.values, self.landmarks, workers, partial(self._negligible, solved)
             )
@@ -95,6 +96,20 @@ class Refinement:
                 float(goals.min()) / 4,
             )
 
+    def _solve(
+        self, look: GridLookAhead, earlier: Earlier | None, close_enough: float, is_first: bool
+    ) -> tuple[GridLookAhead, SolvedNodes]:
+        """The edges of any dead ends become nodes."""
+        try:
+            return look, self.iteration.solve(look, earlier, close_enough)
+        except DeadEndError:
+            look = with_regions(look, self.iteration.workers)
+        if is_first and look.regions is not None:
+            self.landmarks.note_edges(look.regions)
+            if (finer := look.on(self.adviser.with_required_nodes(look.plan))).grid.count > look.grid.count:
+                look = with_regions(finer, self.iteration.workers)
+        return look, self.iteration.solve(look, earlier, close_enough)
+
     def _budget(self, best: Round) -> float:
         if best.shortfall <= _MARGIN:
             return _SPARE * BUDGET
@@ -124,9 +139,12 @@ def _size(look: GridLookAhead) -> float:
     plan = look.plan
     nodes = math.prod(map(len, plan.disturbances.values())) if look.ambiguity.ball.reach != "observed" else 0
     repeats = 2.5 if plan.corrected and look.problem.horizon is None else 1
-    return (
-        look.grid.count
-        * (point_count(look) + nodes)
-        * (look.slots + (40 if plan.polishing else 15))
-        * repeats
+    passage, polishing = look.at(0), 40 if plan.polishing else 15
+    nature, respond = (
+        relay and relay.grid and relay.grid.count for relay in (passage.nature, passage.respond)
     )
+    rows = look.grid.count * (passage.first.slots + polishing)
+    outcomes = (15 * nature if nature else rows) * (point_count(look) + nodes)
+    if passage.respond is not None:
+        outcomes += 10 * (respond or outcomes) * (passage.respond.mover.slots + polishing)
+    return (outcomes + (10 * rows if nature else 0)) * repeats

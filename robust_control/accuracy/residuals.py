@@ -8,6 +8,7 @@ Paths show only where the policy goes. So at some states a *rival* also acts, wi
 decisions and with hope for every cell that the grid describes roughly, and what it really gains is added.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,13 +19,16 @@ import numpy as np
 from robust_control.accuracy.finer import Finer, point_count
 from robust_control.accuracy.landmarks import Landmarks
 from robust_control.accuracy.paths import Crowd, starts, thin, visits
+from robust_control.accuracy.rivals import Rival, hopeful
+from robust_control.accuracy.successors import Responses, Successors, follow
 from robust_control.arrays import Floats, Ints
 from robust_control.bellman.stage import Future
 from robust_control.errors import ModelError
-from robust_control.functions.calls import Calls
+from robust_control.functions.model import final_payments
+from robust_control.functions.steps import Step
 from robust_control.grid.choices import Choices
-from robust_control.grid.curvature import roughness
 from robust_control.grid.look_ahead import GridLookAhead
+from robust_control.grid.mover import Mover
 from robust_control.grid.values import GridValues
 from robust_control.runtime.workers import Workers
 
@@ -32,7 +36,6 @@ CAUSES = ("states", "nodes", "steps", "data", "nature")  # "nodes" and "steps" a
 _FEWEST, _MOST, _IN_ALL = 24, 1024, 256  # states: at one stage, and at least over all stages
 _FEW_OUTCOMES = 32  # with so few at a stage, rivals try several actions and follow every outcome
 _SCRUTINISED = 12  # stages, at least
-_HOPE = 5.0  # times a cell's roughness, which covers a kink or a jump anywhere in it
 
 
 class Sighting(NamedTuple):
@@ -52,21 +55,15 @@ class Measurement:
     spreads: Floats  # the stage cost's mean deviation along the paths, summed over the horizon
     duration: float  # the discounted number of stages
     sightings: list[Sighting] = field(repr=False)
-    better_actions: Floats = field(repr=False)  # that a rival found away from the policy's
+    better_actions: dict[str, Floats] = field(repr=False)  # that a rival found away from the policy's
+    passing: Floats  # the part of the errors that lies in the later steps' tables
+    passed: dict[str, tuple[Floats, Floats]] = field(
+        repr=False
+    )  # values of their columns, and the errors there
 
     @property
     def errors(self) -> Floats:
         return np.sum(list(self.causes.values()), axis=0)
-
-
-class _Successors(NamedTuple):
-    """Every outcome of some actions."""
-
-    values: Floats  # of the actions
-    owners: Ints
-    masses: Floats
-    states: Floats
-    costs: Floats
 
 
 class _Bet(NamedTuple):
@@ -75,11 +72,11 @@ class _Bet(NamedTuple):
     crowd: Crowd  # the states, with the weights of the next stage
     owners: Ints  # of each action: its state
     handicaps: Floats  # of each action: by how much the value function says that it is worse
-    successors: _Successors
+    successors: Successors
 
     def gains(self, residuals: Floats) -> tuple[Crowd, Floats]:
         """Given the residuals at the successors: each state's most gain, and where it was found."""
-        _, actions, masses, states, _ = self.successors
+        _, actions, masses, states, *_ = self.successors
         gains = -np.bincount(actions, masses * residuals) - self.handicaps
         best = np.lexsort((-gains, self.owners))[np.flatnonzero(np.diff(self.owners, prepend=-1))]
         reached = np.isin(actions, best)
@@ -97,12 +94,16 @@ def measure(
     """Where stages are alike and noise spreads the paths, a glance may find the error `negligible`."""
     finer = Finer(look, landmarks, values.objective(look.problem))
     stages = look.problem.criterion.stages
-    alike = not any(each.timed for each in look.model.by_role.values()) and not look.laws.timed
+    alike = not any(each.timed for each in look.functions.values()) and not look.laws.timed
     if negligible and alike and not look.plan.corrected and point_count(look) > _FEW_OUTCOMES:
         glance = _Walk(look, values, finer, workers, max(_FEWEST // 2, _IN_ALL // 3 // stages), 1).measure()
         if negligible(glance):
             return glance
-    count = int(np.clip(max(look.grid.count // 12, _IN_ALL // stages), _FEWEST, _MOST))
+    count = int(
+        np.clip(
+            max(look.grid.count // (48 if look.problem.recourse else 12), _IN_ALL // stages), _FEWEST, _MOST
+        )
+    )
     return _Walk(look, values, finer, workers, count, max(_SCRUTINISED, round(2 * stages**0.5))).measure()
 
 
@@ -116,33 +117,35 @@ class _Walk:
         self._count, self._scrutiny = count, _scrutiny(self._criterion.stages, tests, self._rng)
         self._first = starts(look, values, self._count, self._rng)
         kinds = self._first.weights.shape[1]
-        self._sums = {name: np.zeros(kinds) for name in (*CAUSES, "rivals")}
+        self._sums = {name: np.zeros(kinds) for name in (*CAUSES, "rivals", "passing")}
         self._signed = {name: np.zeros(kinds) for name in ("data", "nature")}
         self._sightings: list[Sighting] = []
         self._payments: list[tuple[Floats, Floats]] = []  # stage costs and their weights
-        self._better = [np.empty((0, len(look.problem.actions)))]
+        self._better: dict[str, list[Floats]] = {name: [np.empty(0)] for name in look.plan.decisions}
+        self._passed: dict[str, list[tuple[Floats, Floats]]] = defaultdict(list)
 
     def measure(self) -> Measurement:
-        criterion, values, first, bet = self._criterion, self._values, self._first, None
+        criterion, values, first = self._criterion, self._values, self._first
+        bets: list[_Bet] = []
         if criterion.horizon is not None:
             crowd = first
             for t in range(criterion.horizon):
-                crowd, bet = self._step(t, crowd, bet)
-            self._end(crowd, bet)
+                crowd, bets = self._step(t, crowd, bets)
+            self._end(crowd, bets)
         else:
             # The nodes' chain gives the long-run weights. One true cycle from there leaves the nodes.
             nodes = visits(self._look, values, first, self._workers)
             rows, weights = thin(nodes, self._count, self._rng, (nodes.sum(axis=1) + 1e-300) ** -0.3)
-            crowd = Crowd(self._look.grid.points[rows], weights)
+            crowd = Crowd(self._look.points(0)[rows], weights)
             crowd = self._advance(0, crowd, self._successors(0, crowd.states, values.decisions[0][rows]))
             self._payments.clear()
             for t in range(1, criterion.stages):
-                crowd, bet = self._step(t, crowd, bet)
+                crowd, bets = self._step(t, crowd, bets)
             if not criterion.average:
                 rows, weights = thin(first.weights, self._count // 4, self._rng)
                 crowd = crowd.plus(Crowd(first.states[rows], weights))
-            _, bet = self._step(0, crowd, bet)
-            self._settle(1 % criterion.stages, bet)
+            _, bets = self._step(0, crowd, bets)
+            self._settle(1 % criterion.stages, bets)
         return self._summary()
 
     def _summary(self) -> Measurement:
@@ -155,66 +158,97 @@ class _Walk:
         durations = weights.sum(axis=0)
         spreads = (weights * np.abs(costs[:, None] - costs @ weights / durations)).sum(axis=0)
         levels = [values.objective(self._look.problem), values.relative[0].min() + values.levels[0]]
+        passing = sums.pop("passing")
         return Measurement(
             sums,
             np.array(levels[: len(spreads)]),
             spreads,
             durations[0],
             self._sightings,
-            np.concatenate(self._better),
+            {name: np.concatenate(found) for name, found in self._better.items()},
+            passing,
+            {
+                k: (np.concatenate([x for x, _ in own]), np.concatenate([e for _, e in own]))
+                for k, own in self._passed.items()
+            },
         )
 
-    def _step(self, t: int, crowd: Crowd, bet: _Bet | None) -> tuple[Crowd, _Bet | None]:
+    def _future(self, t: int) -> Future:
+        return self._look.future(self._values, t, self._workers)
+
+    def _step(self, t: int, crowd: Crowd, bets: list[_Bet]) -> tuple[Crowd, list[_Bet]]:
         """Measure at one stage, and move on to the next."""
-        self._settle(t, bet)
-        actions, found, residuals = self._residuals(t, crowd.states)
-        self._note(t, crowd, np.abs(residuals), "states")
-        weight = self._scrutiny[t]
-        bet = (
-            self._scrutinise(t, Crowd(crowd.states, weight * crowd.weights), actions, found)
-            if weight
-            else None
-        )
-        return self._advance(t, crowd, self._successors(t, crowd.states, actions)), bet
+        self._settle(t, bets)
+        actions, found = self._policy(t, crowd.states)
+        successors = self._successors(t, crowd.states, actions)
+        self._note(t, crowd, np.abs(self._residuals(t, crowd.states, successors.exact_values)), "states")
+        self._note_choice(t, crowd, actions, np.abs(found - successors.values))
+        bets = []
+        if weight := self._scrutiny[t]:
+            bets = self._scrutinise(
+                t, Crowd(crowd.states, weight * crowd.weights), actions, successors.values
+            )
+        if (responses := successors.responses) is not None:
+            seen = Crowd(
+                responses.played.states, crowd.weights[successors.owners] * successors.masses[:, None]
+            )
+            self._note_passing(self._look.steps.whole, seen, np.abs(responses.gaps))
+            bets += (
+                self._scrutinise_recourse(t, Crowd(seen.states, weight * seen.weights), responses)
+                if weight
+                else []
+            )
+        return self._advance(t, crowd, successors), bets
 
-    def _scrutinise(self, t: int, crowd: Crowd, actions: Floats, values: Floats) -> _Bet | None:
+    def _scrutinise(self, t: int, crowd: Crowd, actions: Floats, values: Floats) -> list[_Bet]:
         """Test everything but interpolation, at some of the states."""
         rows, weights = thin(crowd.weights, max(self._count // 4, 8), self._rng)
         some, played = Crowd(crowd.states[rows], weights), Choices.single(crowd.states[rows], actions[rows])
-        for cause, changes in self._finer.changes(
-            played, t, self._values.future(t), values[rows], self._workers
-        ):
+        for cause, changes in self._finer.changes(played, t, self._future(t), values[rows], self._workers):
             self._sums[cause] += np.abs(changes) @ weights
             self._signed[cause] += changes @ weights
-        if self._look.policy is None:
-            with suppress(ModelError):  # the model need not work at actions that the solve never takes
-                return self._challenge(t, some, played, values[rows])
-        return None
+        return (
+            self._challenge(t, self._look.at(t).whole, some, played, values[rows])
+            if self._look.problem.actions
+            else []
+        )
 
-    def _residuals(self, t: int, states: Floats) -> tuple[Floats, Floats, Floats]:
-        """The policy's actions, their values on `future(t)`, and Tv − v."""
-        look, values = self._look, self._values
-        guess = values.decisions[t][look.grid.nearest(states)]
-        actions, found = look.choose(states, t, values.future(t), guess, self._workers)
-        return actions, found, found + values.offset(t) - values.costs(states, t)
+    def _scrutinise_recourse(self, t: int, crowd: Crowd, responses: Responses) -> list[_Bet]:
+        rows, weights = thin(crowd.weights, self._count, self._rng)
+        relay = self._look.at(t).respond
+        assert relay is not None
+        played = Choices.single(crowd.states[rows], responses.played.actions[rows])
+        return self._challenge(t, relay.mover, Crowd(played.states, weights), played, responses.values[rows])
+
+    def _policy(self, t: int, states: Floats) -> tuple[Floats, Floats]:
+        """The actions, and their values on `future(t)`."""
+        guess = self._values.decisions[t][self._look.grid.nearest(states)]
+        return self._look.at(t).first.choose(states, self._future(t), guess, self._workers)
+
+    def _residuals(self, t: int, states: Floats, found: Floats) -> Floats:
+        """Tv − v."""
+        return found + self._values.offset(t) - self._values.costs(states, t)
 
     def _note(self, t: int, crowd: Crowd, errors: Floats, cause: str) -> None:
         self._sightings.append(Sighting(t, crowd, errors[:, None] * crowd.weights))
         self._sums[cause] += errors @ crowd.weights
 
-    def _successors(self, t: int, states: Floats, actions: Floats) -> _Successors:
-        look = self._look
-        stage, decision = look.follow(
-            Choices.single(states, actions), t, self._values.future(t), self._workers
-        )
-        atoms = decision.atoms
-        assert atoms is not None
-        following, costs = stage.consequences(stage.calls_at(decision.mix.rows, atoms))
-        return _Successors(
-            decision.values, np.repeat(decision.mix.rows, atoms.size), atoms.masses, following, costs
-        )
+    def _note_choice(self, t: int, crowd: Crowd, actions: Floats, errors: Floats) -> None:
+        """Errors for which nature's table may be to blame, if there is one."""
+        if (passage := self._look.at(t)).nature is not None:
+            passed = passage.first.step.dynamics.evaluate(t, Choices.single(crowd.states, actions).calls())
+            self._note_passing(passage.first.step, Crowd(passed.T, crowd.weights), errors)
 
-    def _advance(self, t: int, crowd: Crowd, successors: _Successors) -> Crowd:
+    def _note_passing(self, step: Step, outputs: Crowd, errors: Floats) -> None:
+        self._sums["passing"] += errors @ outputs.weights
+        rows, weights = thin(errors[:, None] * outputs.weights + 1e-300, self._count, self._rng)
+        for name, column in zip(step.outputs, outputs.states[rows].T, strict=True):
+            self._passed[name].append((column, weights))
+
+    def _successors(self, t: int, states: Floats, actions: Floats) -> Successors:
+        return follow(self._look.at(t).whole, states, actions, self._future(t), self._workers)
+
+    def _advance(self, t: int, crowd: Crowd, successors: Successors) -> Crowd:
         """Outcomes whose value is unusual are kept more often, so that a rare disaster is seen."""
         weights = crowd.weights[successors.owners] * successors.masses[:, None]
         worth = self._look.grid.interpolate(self._values.future(t), successors.states)
@@ -224,68 +258,82 @@ class _Walk:
         return Crowd(self._members(successors.states[rows]), self._criterion.discount * kept).distinct()
 
     def _members(self, states: Floats) -> Floats:
-        spaces = self._look.problem.states.values()
+        spaces = self._look.problem.flat.states.values()
         return np.stack(
             [space.nearest(column) for space, column in zip(spaces, states.T, strict=True)], axis=1
         )
 
-    def _challenge(self, t: int, crowd: Crowd, played: Choices, own: Floats) -> _Bet | None:
-        look, finer, workers, future = self._look, self._finer, self._workers, self._values.future(t)
-        best = own
-        if finer.polishing is not None:
-            best = np.minimum(own, look.polish(played, t, future, finer.polishing, workers)[1])
+    def _challenge(self, t: int, mover: Mover, crowd: Crowd, played: Choices, own: Floats) -> list[_Bet]:
+        if mover.rule is None:
+            with suppress(ModelError):  # the model need not work at decisions that the solve never takes
+                return self._try_rival(
+                    t, Rival.of(mover, self._finer.tolerance, self._workers), crowd, played, own
+                )
+        return []
+
+    def _try_rival(self, t: int, rival: Rival, crowd: Crowd, played: Choices, own: Floats) -> list[_Bet]:
+        mover, workers, interpolates, best = rival.mover, self._workers, self._finer.interpolates, own
+        future, acts = self._future(t), mover.step is self._look.steps.whole
+        if rival.polishing is not None:
+            polished, values = mover.polish(played, future, rival.polishing, workers)
+            best = np.minimum(own, values)
             self._sums["steps"] += (own - best) @ crowd.weights
-        if not finer.interpolates and finer.polishing is None:
-            return None
-        hope = _HOPE * roughness(look.grid, future.values, future.bends)
-        hopeful = Future(future.values, hope + future.bends if len(future.bends) else hope)
-        actions = finer.rival(crowd.states, t, hopeful, played.actions, self._rng, workers)
-        successors = self._successors(t, crowd.states, actions)
-        gains = np.maximum(best - successors.values, 0)
+            if acts:
+                self._note_choice(t, crowd, polished, own - best)
+        if not interpolates and rival.polishing is None:
+            return []
+        actions = rival.choose(crowd.states, hopeful(self._look.grid, future), played.actions, self._rng)
+        successors = follow(mover, crowd.states, actions, future, workers)
+        gains = np.maximum(best - successors.exact_values, 0)
         self._sums["nodes"] += gains @ crowd.weights
-        self._better.append(actions[gains > 0])
+        if acts:
+            self._note_choice(t, crowd, actions, gains)
+        for name, column in zip(mover.step.decisions, actions[gains > 0].T, strict=True):
+            self._better[name].append(column)
         differing = np.flatnonzero((actions != played.actions).any(axis=1))
-        if not (finer.interpolates and self._criterion.discount):
-            return None
-        if len(successors.masses) <= _FEW_OUTCOMES and finer.polishing is not None:
-            owners, tried = finer.beyond(played, actions, t, workers)
-            successors = self._successors(t, crowd.states[owners], tried)
+        if not (interpolates and self._criterion.discount):
+            return []
+        if len(successors.masses) <= _FEW_OUTCOMES and rival.polishing is not None:
+            owners, tried = rival.beyond(played, actions)
+            successors = follow(mover, crowd.states[owners], tried, future, workers)
         elif not len(differing):
-            return None
+            return []
         else:  # one outcome, drawn at random, stands for each action's
             owners, levels = differing, differing + self._rng.random(len(differing)) * (1 - 1e-9)
             picks = np.cumsum(successors.masses).searchsorted(levels).clip(max=len(successors.masses) - 1)
-            successors = _Successors(
-                successors.values[owners],
+            successors = Successors(
+                successors.exact_values[owners],
                 np.arange(len(owners)),
                 np.ones(len(owners)),
                 successors.states[picks],
                 successors.costs[picks],
             )
         discount = self._criterion.discount
-        handicaps = np.maximum(successors.values - best[owners], 0) / discount
+        handicaps = np.maximum(successors.exact_values - best[owners], 0) / discount
         successors = successors._replace(states=self._members(successors.states))
-        return _Bet(Crowd(crowd.states, discount * crowd.weights), owners, handicaps, successors)
+        return [_Bet(Crowd(crowd.states, discount * crowd.weights), owners, handicaps, successors)]
 
-    def _settle(self, t: int, bet: _Bet | None) -> None:
-        if bet is not None:
+    def _settle(self, t: int, bets: list[_Bet]) -> None:
+        for bet in bets:
             with suppress(ModelError):  # nor at states to which the policy never leads
-                self._note(t, *bet.gains(self._residuals(t, bet.successors.states)[2]), "rivals")
+                states = bet.successors.states
+                self._note(t, *bet.gains(self._residuals(t, states, self._policy(t, states)[1])), "rivals")
 
-    def _end(self, crowd: Crowd, bet: _Bet | None) -> None:
-        if (terminal := self._look.model.terminal) is None:
+    def _end(self, crowd: Crowd, bets: list[_Bet]) -> None:
+        if self._look.model.terminal is None:
             return
         t, sign = self._criterion.stages, self._criterion.sign
-        costs = sign * terminal.evaluate(t, Calls.of_states(crowd.states))[0]
-        self._note(t, crowd, np.abs(costs - self._values.costs(crowd.states, t)), "states")
-        self._payments.append((costs, crowd.weights))
-        if bet is not None:
+
+        def residuals(states: Floats) -> Floats:
+            found = sign * final_payments(self._look.model, states) - self._values.costs(states, t)
+            return np.where(found < np.inf, found, 0)  # a region's edge is itself interpolated
+
+        errors = residuals(crowd.states)
+        self._note(t, crowd, np.abs(errors), "states")
+        self._payments.append((errors + self._values.costs(crowd.states, t), crowd.weights))
+        for bet in bets:
             with suppress(ModelError):
-                states = bet.successors.states
-                residuals = sign * terminal.evaluate(t, Calls.of_states(states))[0] - self._values.costs(
-                    states, t
-                )
-                self._note(t, *bet.gains(residuals), "rivals")
+                self._note(t, *bet.gains(residuals(bet.successors.states)), "rivals")
 
 
 def _scrutiny(stages: int, tests: int, rng: np.random.Generator) -> Floats:

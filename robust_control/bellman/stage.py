@@ -29,9 +29,12 @@ class Future(NamedTuple):
 
     values: Floats
     bends: Floats = np.empty((0, 0))
+    later_steps: Any = None  # what a scheme has solved of the steps that lie between the stage's and these
 
     def least_rise(self, earlier: "Future") -> float:
         """A bound from below on `self − earlier`, anywhere."""
+        if self.later_steps is not None:
+            return -np.inf
         rise = float((self.values - earlier.values).min()) - 4 * EPSILON * float(self.values.max())
         if len(self.bends) and self.bends is not earlier.bends:
             rise -= float((self.bends - earlier.bends).max(axis=1, initial=0).sum()) / 4
@@ -132,7 +135,7 @@ class Stage(ABC):
         """Each row's mean outcome under some law in its ball: a `solved` row's, or the nominal one."""
 
     @abstractmethod
-    def links(self, rows: Ints, atoms: Atoms) -> Links:
+    def links(self, rows: Ints, atoms: Atoms, future: Future) -> Links:
         """Where each row leads when it follows its law in `atoms`."""
 
     @abstractmethod
@@ -158,6 +161,10 @@ class Scheme(ABC):
     @abstractmethod
     def stage(self, t: int) -> Stage:
         """The stage at `t`: the very same object for as long as nothing in it changes."""
+
+    @property
+    def ambiguity(self) -> Ambiguity:
+        return self.stage(0).ambiguity
 
     def first_guess(self) -> Start:
         return np.zeros(self.count), None

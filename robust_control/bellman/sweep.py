@@ -81,7 +81,7 @@ class Sweeper:
 
     @property
     def ambiguity(self) -> Ambiguity:
-        return self.scheme.stage(0).ambiguity
+        return self.scheme.ambiguity
 
     def backward(
         self, last: Floats, discount: float, with_chains: bool = False, fixed: Sequence[Mix] | None = None
@@ -127,7 +127,7 @@ class Sweeper:
         def run(block: tuple[int, int]) -> tuple[Decision, Piece | None]:
             decision = backup(*block)
             self.progress.advance((block[1] - block[0]) / count)
-            return decision, self._piece(stage, decision, *block)
+            return decision, self._piece(stage, future, decision, *block)
 
         decisions, pieces = zip(*self.workers.map(run, blocks, stage.threaded), strict=True)
         self._guess = None if bounds is None else bounds.leaders
@@ -135,13 +135,15 @@ class Sweeper:
         chain = Chain(pieces, self.workers) if with_chain else None
         return values, max(d.magnitude for d in decisions), join([d.mix for d in decisions]), chain
 
-    def _piece(self, stage: Stage, decision: Decision, first: int, last: int) -> Piece | None:
+    def _piece(self, stage: Stage, future: Future, decision: Decision, first: int, last: int) -> Piece | None:
         if decision.atoms is None:
             return None
         if stage.links_outgrow_atoms and _is_over_budget(self._chain_bytes):
-            return Piece(first, last, partial(stage.links, decision.mix.rows, decision.atoms.compact()))
+            return Piece(
+                first, last, partial(stage.links, decision.mix.rows, decision.atoms.compact(), future)
+            )
         rows, shares = decision.mix
-        links = stage.links(rows, decision.atoms)
+        links = stage.links(rows, decision.atoms, future)
         if len(rows) > last - first:  # join each state's rows; a column may then repeat
             starts = rows.searchsorted(np.arange(first, last + 1) * stage.available.shape[1])
             links = Links(

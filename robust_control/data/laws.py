@@ -16,8 +16,9 @@ from robust_control.data.splits import Split, blended_bins
 from robust_control.errors import ModelError, suggest
 from robust_control.inputs.containers import Conditional, Empirical, PerStage
 from robust_control.inputs.numbers import plain
-from robust_control.models.encoding import WIDEN, read_points
+from robust_control.models.encoding import WIDEN, components, read_points
 from robust_control.models.spaces import Integers, Space, Spaces
+from robust_control.models.vectors import NO_DISTURBANCE, variables
 
 if TYPE_CHECKING:
     from robust_control.models.problem import Problem
@@ -185,6 +186,9 @@ class Laws:
         return np.concatenate(ordered), offsets(np.array([len(part) for part in parts]))
 
 
+CERTAIN = Laws((Law(Points(np.zeros((1, 1)), np.ones(1), NO_DISTURBANCE)),))
+
+
 def _groups(splits: tuple[Split, ...], values: list[Any], count: int) -> Ints:
     groups = np.zeros(count, dtype=np.int64)
     for split, value in zip(splits, values, strict=True):
@@ -196,16 +200,20 @@ def read_laws(data: Any, problem: "Problem") -> Laws:
     """Any form of `data=`, checked against the problem."""
     if isinstance(data, Laws):
         return data
+    if not problem.disturbances:
+        if data is not None:
+            raise ModelError("The problem has no disturbances. Leave data= out, or declare disturbances=.")
+        return CERTAIN
     if data is None:
         raise ModelError("A Problem needs data=: past disturbances, rc.Empirical or a SciPy distribution.")
     if isinstance(data, Conditional):
         return _read_conditional(data, problem)
     if not isinstance(data, PerStage):
-        return Laws((read_law(data, problem.disturbances),))
+        return Laws((read_law(data, problem.flat.disturbances),))
     stages = _stage_space(problem, "PerStage")
     if len(data) != stages.count:
         raise ModelError(f"PerStage has {len(data)} items for {stages.count} stages. Give one for each.")
-    laws = (read_law(item, problem.disturbances, f"data at stage {t}") for t, item in enumerate(data))
+    laws = (read_law(item, problem.flat.disturbances, f"data at stage {t}") for t, item in enumerate(data))
     return Laws(tuple(laws), (Split("t", None, stages.members()[:-1]),))
 
 
@@ -218,12 +226,19 @@ def _stage_space(problem: "Problem", what: str) -> Space:
 def _read_conditional(data: Conditional, problem: "Problem") -> Laws:
     if isinstance(data.samples, Empirical) and data.samples.sample_size is None:
         raise ModelError("Conditional splits a series of samples. Give them without weights.")
-    samples = read_points(data.samples, problem.disturbances, "Conditional's samples")
+    samples = read_points(data.samples, problem.flat.disturbances, "Conditional's samples")
     splits, columns, spaces = [], [], []
-    for name, values in data.on.items():
-        if name != "t" and name not in problem.states:
-            raise ModelError(f"Conditional cannot split on {name!r}. {suggest(name, ['t', *problem.states])}")
-        space = _stage_space(problem, "Splitting on 't'") if name == "t" else problem.states[name]
+    on = dict(data.on)
+    for name, place in variables(problem.flat.states).items():
+        if name in on and isinstance(place, slice):
+            parts = components(on.pop(name), place, f"on[{name!r}]")
+            on |= dict(zip(list(problem.flat.states)[place], parts, strict=True))
+    for name, values in on.items():
+        if name != "t" and name not in problem.flat.states:
+            raise ModelError(
+                f"Conditional cannot split on {name!r}. {suggest(name, ['t', *problem.flat.states])}"
+            )
+        space = _stage_space(problem, "Splitting on 't'") if name == "t" else problem.flat.states[name]
         column = read_points(
             values, {name: space}, "Conditional's on=", "t counts from 0." if name == "t" else WIDEN
         )[:, 0]
@@ -232,7 +247,7 @@ def _read_conditional(data: Conditional, problem: "Problem") -> Laws:
         edges, knots = (
             blended_bins(column, samples, data.bins) if space.continuous else (space.members()[:-1], None)
         )
-        axis = None if name == "t" else list(problem.states).index(name)
+        axis = None if name == "t" else list(problem.flat.states).index(name)
         splits.append(Split(name, axis, edges, space.continuous, knots))
         columns.append(column)
         spaces.append(space)
@@ -250,7 +265,7 @@ def _read_conditional(data: Conditional, problem: "Problem") -> Laws:
             f"such as {where}. Give more data, fewer bins or fewer variables in on=; t counts from 0."
         )
     parts = np.split(samples[np.argsort(groups, kind="stable")], np.cumsum(counts)[:-1])
-    laws = tuple(sample_law(part, problem.disturbances, independent=data.independent) for part in parts)
+    laws = tuple(sample_law(part, problem.flat.disturbances, independent=data.independent) for part in parts)
     return Laws(laws, tuple(splits), (samples, groups))
 
 

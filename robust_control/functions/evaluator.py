@@ -48,7 +48,7 @@ class Evaluator:
 
     def unchecked(self, calls: Calls) -> Floats:
         """The results `(count, calls)`, finite or not."""
-        out = np.empty((self.function.results.count, int(calls.size.sum())))
+        out = np.empty((self.function.count, int(calls.size.sum())))
         if len(calls.rows):
             self(calls, out)
         return out

@@ -6,7 +6,7 @@ import numpy as np
 
 from robust_control.functions.analysis import STILL, WAYWARD, trends
 from robust_control.functions.tracing import Trace
-from robust_control.models.problem import Problem
+from robust_control.models.spaces import Spaces
 
 
 class Motion(NamedTuple):
@@ -15,10 +15,10 @@ class Motion(NamedTuple):
     shaken: tuple[int, ...] | None = None  # the state variables that the disturbance moves, if known
 
 
-def read_motion(problem: Problem, trace: Trace | None) -> Motion:
+def read_motion(states: Spaces, disturbances: int, trace: Trace | None) -> Motion:
     if trace is None or trace.doubt != trace.graph.false:
         return Motion()
-    spaces, moves = list(problem.states.values()), trends(trace, len(problem.disturbances))
+    spaces, moves = list(states.values()), trends(trace, disturbances)
     whole = all(
         space.continuous
         or (bounds.whole and space.kind is not float and space.count == np.ptp(space.ends) + 1)

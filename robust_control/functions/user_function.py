@@ -1,22 +1,25 @@
 """One of a model's functions: what it takes, and calling it in Python, on arrays or on symbols."""
 
-from collections.abc import Mapping
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import repeat
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from robust_control.arrays import Array, Floats
 from robust_control.errors import ModelError
-from robust_control.functions.arithmetic import Label, points_at_once, wrap
+from robust_control.functions.arithmetic import Label, points_at_once, unwrap, wrap
 from robust_control.functions.calls import Calls
-from robust_control.functions.results import Results
+from robust_control.functions.results import Results, side_by_side
 from robust_control.functions.substitutes import Substitution
+from robust_control.functions.symbol_arrays import as_symbols
 from robust_control.functions.symbols import Kind, Run, Symbol
 from robust_control.functions.tracing import Trace, trace
-from robust_control.models.problem import Function
+from robust_control.models.formulas import Formula, Function
 from robust_control.models.spaces import Finite, Space, Spaces, describe
+from robust_control.models.vectors import variables
 
 _KINDS = {float: Kind.FLOAT, int: Kind.INT, bool: Kind.BOOL, object: Kind.INT}
 _ADVICE = (
@@ -26,35 +29,62 @@ _ADVICE = (
 )
 
 
-class UserFunction:
-    """`sources` are the spaces of the state, the action and the disturbance, as far as it may take them.
+class Recipe(NamedTuple):
+    """Some values, by their keys in `formulas` or as variables, and how their codes make the results."""
 
+    formulas: Mapping[str, Formula]
+    outputs: Mapping[str, Results]
+    combine: Callable[[list[Any]], list[Any]] = side_by_side
+
+
+class _Form(NamedTuple):
+    functions: Mapping[str, Function]
+    parameters: Mapping[str, Any]
+
+
+class _FailedError(Exception):
+    """Names the formula that raised its cause."""
+
+
+class UserFunction:
+    """One or more of the user's functions, with those of the derived quantities that they take.
+
+    `sources` are the columns of what is given, what is decided and the disturbance, as far as it sees them.
     Code that tests identity, as in `sold is True` or `type(x)`, would see through the numbers of
     `arithmetic`. It gets Python's own, and runs point by point.
     """
 
     def __init__(
-        self,
-        role: str,
-        function: Function,
-        names: tuple[str, ...],
-        sources: tuple[Spaces, ...],
-        parameters: Mapping[str, Any],
-        results: Results,
+        self, role: str, recipe: Recipe, sources: tuple[Spaces, ...], parameters: Mapping[str, Any]
     ) -> None:
-        self.role, self.results, self._sources, self.timed = role, results, sources, "t" in names
-        known = {
-            name: (space, (source, column))
-            for source, spaces in enumerate(sources)
-            for column, (name, space) in enumerate(spaces.items())
+        self.role, self.sources, self._recipe = role, sources, recipe
+        self._widths = [results.count for results in recipe.outputs.values()]
+        self.count = len(recipe.combine([0.0] * sum(self._widths)))
+        given = {
+            name: (source, place)
+            for source, each in enumerate(sources)
+            for name, place in variables(each).items()
         }
-        self._variables: dict[str, Space] = {name: known[name][0] for name in names if name in known}
-        self.places = [known[name][1] for name in self._variables]
-        self._bare = function, {name: parameters[name] for name in names if name in parameters}
+        self._formulas: dict[str, Formula] = {}  # each after those that it takes
+        self.places: list[tuple[int, int]] = []
+        self._arguments: dict[str, int | slice] = {}  # each variable's own places among those
+        needed = self._gather(recipe.outputs, given)
+        for name in needed:
+            if name in given:
+                (source, place), first = given[name], len(self.places)
+                columns = [place] if isinstance(place, int) else range(place.start, place.stop)
+                self.places += [(source, column) for column in columns]
+                self._arguments[name] = first if isinstance(place, int) else slice(first, len(self.places))
+        self._spaces = [list(sources[source].values())[column] for source, column in self.places]
+        self.timed = "t" in needed
+        self._bare = _Form(
+            {key: each.function for key, each in self._formulas.items()},
+            {name: parameters[name] for name in needed if name in parameters},
+        )
         substitution = Substitution()
-        self._ruled = (
-            substitution.of(function),
-            {name: wrap(substitution.of(value)) for name, value in self._bare[1].items()},
+        self._ruled = _Form(
+            {key: substitution.of(function) for key, function in self._bare.functions.items()},
+            {name: wrap(substitution.of(value)) for name, value in self._bare.parameters.items()},
         )
         self._operations = substitution.operations
         if {"identity", "invert"} <= self._operations:
@@ -63,93 +93,167 @@ class UserFunction:
                 "different kinds of boolean. Write np.logical_not(x) for ~x, or drop the test of identity."
             )
 
+    def _gather(self, keys: Iterable[str], given: Mapping[str, Any]) -> dict[str, None]:
+        """Note the formulas behind `keys`. Returns what they need, in order."""
+        needed: dict[str, None] = {}
+        for key in keys:
+            if key in given or key not in self._recipe.formulas:
+                needed[key] = None
+            elif key not in self._formulas:
+                needed |= self._gather((formula := self._recipe.formulas[key]).takes, given)
+                self._formulas[key] = formula
+        return needed
+
     def takes(self, source: int) -> bool:
         return any(place[0] == source for place in self.places)
 
-    def _call(self, form: tuple[Function, dict[str, Any]], values: Any, t: int) -> Any:
-        arguments = dict(zip(self._variables, values, strict=True))
-        if self.timed:
-            arguments["t"] = t if form is self._bare else wrap(t)
-        return form[0](**arguments, **form[1])
+    def _call(self, form: _Form, columns: Sequence[Any], t: int) -> list[Any]:
+        """The value of each output."""
+        ruled = wrap if form is self._ruled else unwrap
+        known = {"t": ruled(t), **form.parameters}
+        for name, place in self._arguments.items():
+            known[name] = columns[place] if isinstance(place, int) else ruled(_vector(columns[place]))
+        for key, (role, _, takes) in self._formulas.items():
+            arguments = {k: known[k] if k in form.parameters else _own_copy(known[k]) for k in takes}
+            try:
+                known[key] = form.functions[key](**arguments)
+            except Exception as error:
+                raise _FailedError(role) from error
+            if key.isidentifier():  # other functions take it
+                known[key] = ruled(known[key])
+        return [known[key] for key in self._recipe.outputs]
+
+    def _codes(self, values: list[Any]) -> list[Any]:
+        pairs = zip(self._recipe.outputs.values(), values, strict=True)
+        return self._recipe.combine([code for results, value in pairs for code in results.of_one_call(value)])
 
     def trace(self, t: int) -> Trace | None:
-        def call(run: Run) -> list[Any]:
-            symbols = [
-                _symbol(run, *each) for each in zip(self._variables.values(), self.places, strict=True)
-            ]
-            return self.results.of_one_call(self._call(self._ruled, symbols, t))
+        return self._trace(lambda run: self._codes(self._on_symbols(run, t)), self.count)
 
+    def sketch(self, t: int) -> list[Any] | None:
+        """The first output on symbols, for each way through the branches, if every way has one."""
+        found: dict[Run, list[Any]] = {}
+
+        def call(run: Run) -> list[Any]:
+            found[run] = []
+            found[run] = self._on_symbols(run, t)
+            return []
+
+        traced = self._trace(call, 0)
+        own = [values for run, values in found.items() if traced and run.graph is traced.graph]
+        return [values[0] for values in own] if own and all(own) else None
+
+    def _on_symbols(self, run: Run, t: int) -> list[Any]:
+        return self._call(
+            self._ruled, [_symbol(run, *each) for each in zip(self._spaces, self.places, strict=True)], t
+        )
+
+    def _trace(self, call: Callable[[Run], list[Any]], count: int) -> Trace | None:
         if "identity" in self._operations:
             return None
         with np.errstate(all="ignore"):
-            return trace(call, self.results.count)
+            return trace(call, count)
+
+    @property
+    def _takes_vectors(self) -> bool:
+        return any(isinstance(place, slice) for place in self._arguments.values())
 
     @property
     def may_take_arrays(self) -> bool:
         """On arrays, a division by zero would pass the function's own handler by."""
-        return not self._operations & {"identity", "catch"}
+        vectors = self._takes_vectors or any(each.has_vectors for each in self._recipe.outputs.values())
+        return not (vectors or self._operations & {"identity", "catch"})
 
     def _columns(self, codes: Floats) -> list[Array]:
-        return [space.decode(row) for space, row in zip(self._variables.values(), codes, strict=True)]
+        return [space.decode(row) for space, row in zip(self._spaces, codes, strict=True)]
 
     def on_arrays(self, t: int, calls: Calls, out: Floats) -> None:
-        """Raises whatever the function does."""
+        """Raises if the function does."""
         with np.errstate(all="ignore"):
             for _, codes, target in calls.blocks(self.places, out):
                 token = points_at_once.set(target.shape[1] if target.shape[1] > 1 else -1)
                 try:
-                    self.results.fill(self._call(self._ruled, map(wrap, self._columns(codes)), t), target)
+                    values = self._call(self._ruled, list(map(wrap, self._columns(codes))), t)
+                    rows, bounds = np.empty((sum(self._widths), target.shape[1])), np.cumsum(self._widths)
+                    for results, value, end in zip(
+                        self._recipe.outputs.values(), values, bounds, strict=True
+                    ):
+                        results.fill(value, rows[end - results.count : end])
+                    for row, result in zip(target, self._recipe.combine(list(rows)), strict=True):
+                        row[:] = result
                 finally:
                     points_at_once.reset(token)
+
+    def _points(self, codes: Floats) -> Iterable[tuple[Any, ...]]:
+        lists = [column.tolist() for column in self._columns(codes)]
+        return zip(*lists, strict=True) if lists else repeat((), codes.shape[1])
 
     def point_by_point(self, t: int, calls: Calls, out: Floats) -> None:
         """These calls define what the function means."""
         with np.errstate(all="ignore"):
             for part, codes, target in calls.blocks(self.places, out):
-                lists = [column.tolist() for column in self._columns(codes)]
-                points = zip(*lists, strict=True) if lists else repeat((), target.shape[1])
-                target.T[:] = [self._one_point(values, t, part, k) for k, values in enumerate(points)]
+                target.T[:] = [
+                    self._one_point(point, t, part, k) for k, point in enumerate(self._points(codes))
+                ]
 
-    def _one_point(self, values: tuple[Any, ...], t: int, calls: Calls, place: int) -> list[float]:
+    def raw_values(self, t: int, calls: Calls) -> list[Any]:
+        """The first output at each call, as the user's function returned it. None where that raised."""
+        found: list[Any] = []
+        with np.errstate(all="ignore"):
+            for _, codes, _ in calls.blocks(self.places, np.empty((0, int(calls.size.sum())))):
+                for point in self._points(codes):
+                    try:
+                        found.append(unwrap(self._plain_call(point, t)[0]))
+                    except _FailedError:
+                        found.append(None)
+        return found
+
+    def _plain_call(self, values: tuple[Any, ...], t: int) -> list[Any]:
+        if "identity" in self._operations:
+            return self._call(self._bare, values, t)
+        return self._call(self._ruled, [Label(x) if type(x) is str else wrap(x) for x in values], t)
+
+    def _one_point(self, point: tuple[Any, ...], t: int, calls: Calls, place: int) -> list[float]:
         try:
-            if "identity" in self._operations:
-                result = self._call(self._bare, values, t)
-            else:
-                result = self._call(self._ruled, [Label(x) if type(x) is str else wrap(x) for x in values], t)
-        except Exception as error:
-            if (codes := self._second_chance(values, t, calls.entries(np.array([place])))) is not None:
+            values = self._plain_call(point, t)
+        except _FailedError as failure:
+            if (codes := self._second_chance(point, t, calls.entries(np.array([place])))) is not None:
                 return codes
-            where = self.place(calls, t, place)
+            error, where = failure.__cause__, self.place(calls, t, place)
             advice = next(text for kind, text in _ADVICE if isinstance(error, kind))
             raise ModelError(
-                f"{self.role} raised {type(error).__name__} ({error}) at {where}. {advice}"
+                f"{failure} raised {type(error).__name__} ({error}) at {where}. {advice}"
             ) from error
-        try:
-            return list(map(float, self.results.of_one_call(result)))
-        except (ValueError, OverflowError):
-            raise ModelError(
-                f"{self.role} returned {result!r:.80} at {self.place(calls, t, place)}. It must return "
-                f"{self.results.wanted}."
-            ) from None
+        found: list[float] = []
+        for (key, results), value in zip(self._recipe.outputs.items(), values, strict=True):
+            try:
+                found += map(float, results.of_one_call(value))
+            except (ValueError, OverflowError):
+                raise ModelError(
+                    f"{self._recipe.formulas[key].role} returned {value!r:.80} at {self.place(calls, t, place)}. "
+                    f"It must return {results.wanted}."
+                ) from None
+        return list(map(float, self._recipe.combine(found)))
 
     def _second_chance(self, values: tuple[Any, ...], t: int, call: Calls) -> list[float] | None:
         """Array-style code may divide by zero where np.where looks away, and a library may insist on floats.
 
         The array has two entries, so that code which branches on the outcome fails again.
         """
-        out = np.full((self.results.count, 2), np.nan)
+        out = np.full((self.count, 2), np.nan)
         with suppress(Exception):
-            self.on_arrays(t, call.entries(np.zeros(2, dtype=np.int64)), out)
+            if not self._takes_vectors:
+                self.on_arrays(t, call.entries(np.zeros(2, dtype=np.int64)), out)
         if np.isfinite(out).all():
             return out[:, 0].tolist()
         if "invert" not in self._operations:
             with suppress(Exception):
-                return list(map(float, self.results.of_one_call(self._call(self._bare, values, t))))
+                return list(map(float, self._codes(self._call(self._bare, values, t))))
         return None
 
     def answers(self, t: int, calls: Calls) -> Floats:
         """The results `(count, calls)` point by point, finite or not."""
-        out = np.empty((self.results.count, int(calls.size.sum())))
+        out = np.empty((self.count, int(calls.size.sum())))
         self.point_by_point(t, calls, out)
         return out
 
@@ -161,19 +265,30 @@ class UserFunction:
             lambda: call.actions[call.rows[0]],
             lambda: call.points[:, call.start[0]],
         )
-        parts = [
-            describe(spaces, read()) for spaces, read in zip(self._sources, readers, strict=False) if spaces
-        ]
-        return ", ".join([*parts, f"t={t}"] if self.timed else parts)
+        sources = zip(self.sources, readers, (call.states, call.actions, call.points), strict=False)
+        parts = [describe(spaces, read()) for spaces, read, codes in sources if len(codes)]
+        return ", ".join(filter(None, [*parts, f"t={t}"] if self.timed else parts))
 
     def reject(self, t: int, calls: Calls, place: int) -> NoReturn:
         """Raise for a call whose result is not finite."""
         results = self.answers(t, calls.entries(np.array([place])))[:, 0].tolist()
+        remedy = "use feasible= to rule actions out"
+        if self.role == "terminal":
+            remedy = "pass outside='forbid' if an infinite cost is to rule a final state out"
         raise ModelError(
             f"{self.role} is {tuple(results) if len(results) > 1 else results[0]} at "
             f"{self.place(calls, t, place)}. It must be finite: look for a division by zero or a gap in an "
-            "array, and use feasible= to rule actions out."
+            f"array, and {remedy}."
         )
+
+
+def _vector(entries: Sequence[Any]) -> Any:
+    return as_symbols(list(entries)) if type(entries[0]) is Symbol else np.array(unwrap(list(entries)))
+
+
+def _own_copy(value: Any) -> Any:
+    """A function may change a vector in place, and the next must not see that."""
+    return value.copy() if issubclass(type(value), np.ndarray | list) and points_at_once.get() < 0 else value
 
 
 def _symbol(run: Run, space: Space, place: tuple[int, int]) -> Any:
@@ -181,8 +296,7 @@ def _symbol(run: Run, space: Space, place: tuple[int, int]) -> Any:
     ends = -np.inf if callable(low) else low, np.inf if callable(high) else high
     code = Symbol(run, run.graph.add("variable", *place), max(_KINDS[space.kind], Kind.INT), ends)
     if isinstance(space, Finite) and space.kind is object:
-        *others, last = space.values
-        label = next((label for k, label in enumerate(others) if code == k), last)
+        label = space.values[bisect_left(range(len(space.values) - 1), code)]
         return Label(label) if isinstance(label, str) else wrap(label)
     if isinstance(space, Finite):
         code.members = space.values

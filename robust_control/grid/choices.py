@@ -50,6 +50,13 @@ class Choices:
             distances += np.abs(table[..., k] - actions[:, k : k + 1])
         return np.arange(len(actions)) * self.slots + distances.argmin(axis=1)
 
+    def at(self, places: Ints) -> "Choices":
+        """Those of some of the states."""
+        if len(places) == len(self.states):
+            return self
+        table = self.actions.reshape(*self.available.shape, -1)[places]
+        return Choices(self.states[places], table.reshape(-1, table.shape[2]), self.available[places])
+
     def plus(self, actions: Floats) -> "Choices":
         """With one more action at each state, in a last slot."""
         table = np.concatenate([self.actions.reshape(*self.available.shape, -1), actions[:, None]], axis=1)

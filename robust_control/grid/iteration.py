@@ -13,6 +13,7 @@ from robust_control.errors import ConvergenceError, ModelError
 from robust_control.grid.curvature import NO_BENDS
 from robust_control.grid.look_ahead import GridLookAhead
 from robust_control.grid.scheme import FiniteScheme, Offers, RecurringScheme
+from robust_control.grid.tables import Tables
 from robust_control.grid.values import GridValues
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import recode
@@ -58,7 +59,10 @@ class Iteration:
             return self._run(FiniteScheme(offers), None)
         earlier = earlier or self._rough_solution(look)
         if not look.plan.corrected:
-            return self._run(RecurringScheme(offers, [NO_BENDS] * problem.criterion.stages, None), earlier)
+            stages = problem.criterion.stages
+            return self._run(
+                RecurringScheme(offers, [NO_BENDS] * stages, None, [Tables({})] * stages), earlier
+            )
         future = np.zeros(look.grid.count) if earlier is None else _interpolated(earlier, look)
         solved = self._corrected(offers, future, problem.criterion.stages >= _LONG_CYCLE)
         for _ in range(_MOST_CORRECTIONS if problem.criterion.stages < _LONG_CYCLE else 0):
@@ -72,8 +76,9 @@ class Iteration:
         cycle = FiniteScheme(offers)
         backups = Sweeper(cycle, self.progress, None, self.prune).backward(future, cycle.criterion.discount)
         values = cycle.values_of(Values(backups.relative[:-1], backups.levels[:-1], backups.mixes, 0.0, 0))
+        tables = [Tables.of(cycle.futures[t]) for t in range(cycle.criterion.stages)]
         scheme = RecurringScheme(
-            offers, values.bends, values.decisions if offers.look.plan.polishing else None
+            offers, values.bends, values.decisions if offers.look.at(0).first.polishing else None, tables
         )
         iteration = self if final else replace(self, tol=None, relative=_ROUGHLY)
         return iteration._run(scheme, Earlier(offers.look.problem, values))
@@ -87,9 +92,9 @@ class Iteration:
         """On every fourth state node. It saves the first, dearest sweeps of an infinite horizon."""
         problem, nodes = look.problem, look.plan.states
         names = [
-            name for name, space in problem.states.items() if space.continuous and len(nodes[name]) >= 20
+            name for name, space in problem.flat.states.items() if space.continuous and len(nodes[name]) >= 20
         ]
-        if not names or look.grid.count < _WORTH_COARSENING:
+        if not names or look.regions is not None or look.grid.count < _WORTH_COARSENING:
             return None
         fewer = {name: nodes[name][[*range(0, len(nodes[name]) - 1, 4), -1]] for name in names}
         try:
@@ -102,14 +107,16 @@ class Iteration:
 
 def _interpolated(earlier: Earlier, look: GridLookAhead) -> Floats:
     own, values = earlier
-    states = recode(look.grid.points, look.problem.states, own.states, "start")
+    states = recode(look.grid.points, look.problem.flat.states, own.flat.states, "start")
     return values.grid.interpolate(Future(values.relative[0], values.bends[0]), states)
 
 
 def _transfer(earlier: Earlier, scheme: FiniteScheme | RecurringScheme) -> Start:
     """Interpolated values, and the action of the nearest node. Bounds from another solve would not hold."""
     look, (own, values), rows = scheme.look, earlier, None
-    if look.policy is None and list(own.actions) == list(look.problem.actions):
-        nearest = values.grid.nearest(recode(look.grid.points, look.problem.states, own.states, "start"))
+    if look.policy is None and list(own.flat.actions) == list(look.problem.flat.actions):
+        nearest = values.grid.nearest(
+            recode(look.grid.points, look.problem.flat.states, own.flat.states, "start")
+        )
         rows = scheme.stage(scheme.criterion.stages - 1).choices.nearest_rows(values.decisions[-1][nearest])
     return _interpolated(earlier, look), rows

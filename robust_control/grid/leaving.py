@@ -9,21 +9,21 @@ from robust_control.arrays import Bools, Floats, Ints
 from robust_control.errors import ModelError
 from robust_control.functions.calls import Calls
 from robust_control.functions.evaluator import Evaluator
+from robust_control.functions.steps import Step
 from robust_control.grid.interpolation_kernel import flag_outside
-from robust_control.models.problem import Problem
 from robust_control.models.spaces import Finite, describe
 from robust_control.runtime.workers import Workers
 
 _BLOCK = 2**17
 
 
-def misses(problem: Problem, states: Floats, width: int, beyond_ends: bool) -> Bools:
+def misses(step: Step, states: Floats, width: int, beyond_ends: bool) -> Bools:
     """For each run of `width` states `(d, n)`: whether one is NaN or between a discrete space's members.
 
     With `beyond_ends`, lying past the ends of a space counts too.
     """
     flags = np.zeros(states.shape[1] // width, dtype=bool)
-    for values, space in zip(states, problem.states.values(), strict=True):
+    for values, space in zip(states, step.outputs.values(), strict=True):
         low, high = space.ends
         if not beyond_ends:
             values = np.clip(values, low, high)
@@ -33,58 +33,58 @@ def misses(problem: Problem, states: Floats, width: int, beyond_ends: bool) -> B
     return flags
 
 
-def check_next_states(problem: Problem, dynamics: Evaluator, calls: Calls, states: Floats) -> None:
+def check_next_states(step: Step, dynamics: Evaluator, calls: Calls, states: Floats) -> None:
     """Raise for the first next state that is not in the space and that `outside=` does not excuse."""
-    if (missed := misses(problem, states, 1, problem.outside != "clip")).any():
-        _reject(problem, dynamics, calls, states, missed)
+    if (missed := misses(step, states, 1, step.problem.outside != "clip")).any():
+        _reject(step, dynamics, calls, states, missed)
 
 
-def _reject(problem: Problem, dynamics: Evaluator, calls: Calls, states: Floats, missed: Bools) -> NoReturn:
+def _reject(step: Step, dynamics: Evaluator, calls: Calls, states: Floats, missed: Bools) -> NoReturn:
     place = int(missed.argmax())
     state = states[:, place : place + 1].copy()
     if np.isnan(state).any():
         dynamics.function.reject(dynamics.t, calls, place)
     remedy = (
-        "Widen the state space, restrict the action, or pass outside='clip' to project back or "
-        "outside='forbid' to rule such actions out."
+        f"Widen the state space, restrict the {step.noun}, or pass outside='clip' to project back or "
+        "outside='forbid' to rule such decisions out."
     )
-    if problem.outside == "forbid":
+    if step.problem.outside == "forbid":
         remedy = "With outside='forbid', a policy must avoid actions that can leave."
-    if misses(problem, state, 1, False)[0]:
+    if misses(step, state, 1, False)[0]:
         remedy = "Return a member: round the result, or make the variables that feed it discrete too."
     target = ", ".join(
         describe({name: space}, code) if space.kind is object else f"{name}={code[0]:.10g}"
-        for (name, space), code in zip(problem.states.items(), state, strict=True)
+        for (name, space), code in zip(step.outputs.items(), state, strict=True)
     )
     raise ModelError(
-        f"dynamics leaves the state space {dict(problem.states)}: from "
+        f"dynamics leaves the state space {dict(step.problem.states)}: from "
         f"{dynamics.function.place(calls, dynamics.t, place)} it gives {target}. {remedy}"
     )
 
 
-def require_members(problem: Problem, dynamics: Evaluator, calls: Calls, states: Floats) -> None:
+def require_members(step: Step, dynamics: Evaluator, calls: Calls, states: Floats) -> None:
     """Raise for the first next state that is NaN, or between the members of a discrete space."""
-    if (missed := misses(problem, states, 1, False)).any():
-        _reject(problem, dynamics, calls, states, missed)
+    if (missed := misses(step, states, 1, False)).any():
+        _reject(step, dynamics, calls, states, missed)
 
 
-Complaint = Callable[[Problem, Evaluator, Calls, Floats], None]
+Complaint = Callable[[Step, Evaluator, Calls, Floats], None]
 
 
 def leaving_rows(
-    problem: Problem, dynamics: Evaluator, calls: Calls, complain: Complaint | None, workers: Workers
+    step: Step, dynamics: Evaluator, calls: Calls, complain: Complaint | None, workers: Workers
 ) -> Ints:
     """The rows that can leave the space. `complain` sees each block that has some, and may raise."""
-    width, dimension = int(calls.size[0]), len(problem.states)
+    width, dimension = int(calls.size[0]), len(step.outputs)
     step = max(1, _BLOCK // width)
 
     def check(first: int) -> Ints:
         part = calls.part(first, first + step)
         states = workers.workspace.array("next", dimension * width * len(part.rows)).reshape(dimension, -1)
         dynamics(part, states)
-        leaving = misses(problem, states, width, problem.outside != "clip")
+        leaving = misses(step, states, width, step.problem.outside != "clip")
         if complain is not None and leaving.any():
-            complain(problem, dynamics, part, states)
+            complain(step, dynamics, part, states)
         return part.rows[leaving]
 
     return np.concatenate(workers.map(check, range(0, len(calls.rows), step), dynamics.releases_gil))

@@ -1,43 +1,63 @@
-"""One step of the Bellman equation at any states, nodes or not."""
+"""One stage of the Bellman equation at any states, nodes or not."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from robust_control.arrays import Floats, Ints, distinct_rows
-from robust_control.bellman.decisions import Decision
-from robust_control.bellman.stage import Future, Mix
-from robust_control.bellman.sweep import decide, search
+from robust_control.arrays import Bools, Floats, distinct_rows
+from robust_control.bellman.stage import Future
 from robust_control.data.laws import Laws
+from robust_control.errors import ModelError
+from robust_control.functions.calls import Calls
 from robust_control.functions.evaluator import Evaluators
 from robust_control.functions.model import FrozenModel
+from robust_control.functions.steps import Step
 from robust_control.grid.choices import Choices
-from robust_control.grid.discretisation import Discretisation, Polishing
-from robust_control.grid.leaving import check_next_states, require_members
+from robust_control.grid.discretisation import Discretisation
+from robust_control.grid.landing import Landing
+from robust_control.grid.mover import Mover, Rule
 from robust_control.grid.nature import Nature
-from robust_control.grid.polish import polish
+from robust_control.grid.passage import Passage
+from robust_control.grid.region import Region
 from robust_control.grid.rules import ActionRules
-from robust_control.grid.stage import GridStage
+from robust_control.grid.stage import Onward
 from robust_control.grid.state_grid import StateGrid
+from robust_control.grid.table_nodes import table_grid
+from robust_control.grid.tables import Relay
 from robust_control.grid.values import GridValues
+from robust_control.models.problem import Problem
+from robust_control.models.spaces import Spaces
+from robust_control.models.vectors import NO_ACTION, variable_of
 from robust_control.runtime.workers import Workers
 from robust_control.sets.ambiguity import Ambiguity
 
-_ROWS_AT_ONCE = 2**20
+_MOST_TABLE_ROWS = 2**25
+_NARROWING_PAYS = 3  # rows for each node of nature's table; with fewer, pruning does as well
 
 
-class GridPolicy(Protocol):
+@dataclass(frozen=True, eq=False)
+class GridPolicy:
+    actions: Rule | None  # of the states
+    recourse: Rule | None  # of everything seen; without one, the recourse is optimised
     timed: bool
-    functions: Sequence[Evaluators]  # those of the user's that it calls itself
+    functions: Sequence[Evaluators] = field(repr=False)  # those of the user's that it calls itself
+    leeway: float  # by how much it may miss the edge of the dead ends
 
-    def actions(self, states: Floats, t: int) -> Floats:
-        """Codes `(n, da)` for states `(n, dx)`."""
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GridPolicy, (self.actions, self.recourse, self.timed, (), self.leeway)
+
+
+def free_decisions(problem: Problem, policy: GridPolicy | None) -> Spaces:
+    """The columns that are left to the solver."""
+    actions = {} if policy and policy.actions else problem.flat.actions
+    return {**actions, **({} if policy and policy.recourse else problem.flat.recourse)}
 
 
 class GridLookAhead:
-    """With a `policy`, each state has just that one action."""
+    """`regions` has the states that are alive at each stage, if some are dead ends."""
 
     def __init__(
         self,
@@ -46,158 +66,190 @@ class GridLookAhead:
         ambiguity: Ambiguity,
         plan: Discretisation,
         policy: GridPolicy | None,
+        regions: Sequence[Region] | None = None,
     ) -> None:
-        laws = laws if plan.points is None else laws.merged(plan.points)
+        laws = laws if plan.points is None or not model.problem.disturbances else laws.merged(plan.points)
         self.model, self.laws, self.ambiguity, self.plan, self.policy = model, laws, ambiguity, plan, policy
-        self.problem = problem = model.problem
-        self.grid = StateGrid(problem.states, list(plan.states.values()))
+        self.problem, self.regions = (problem := model.problem), regions
+        self.grid = StateGrid(problem.flat.states, list(plan.states.values()))
         self.nature = Nature(problem, laws, ambiguity, plan.disturbances, plan.detail)
-        self.rules = ActionRules(model, self.nature.probes())
-        self.slots = 1 if policy else math.prod(self.rules.shape(plan.actions))
+        if policy is None:
+            self.steps = model.parted_steps(
+                tuple(variable_of(s.name) for s in laws.splits if s.axis is not None)
+            )
+        else:
+            self.steps = model.open_steps if policy.recourse else model.steps
+        self.functions = model.by_role(self.steps)
+        drawn, probes = (self.steps.whole, self.steps.nature), self.nature.probes()
+        self._rules = {
+            step: ActionRules(step, probes if step in drawn else None) for step in self.steps if step
+        }
+        self._certainty = Nature.absent(problem) if len(self._rules) > 1 else self.nature
+        self.rules = self._rules[self.steps.whole]
+        timed = [each for role, each in self.functions.items() if each.timed and role != "terminal"]
+        payoffs = [step.payoff for step in self._rules]
+        # Whether more than the costs differs between stages.
+        self.moves_timed = laws.timed or regions is not None or any(each not in payoffs for each in timed)
+        self.timed = self.moves_timed or bool(timed) or (policy is not None and policy.timed)
+        self._passages: dict[int, Passage] = {}
+        self._table_grids: dict[tuple[Step, int], StateGrid | None] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return GridLookAhead, (self.model, self.laws, self.ambiguity, self.plan, self.policy)
+        return GridLookAhead, (self.model, self.laws, self.ambiguity, self.plan, self.policy, self.regions)
 
     @property
     def exact(self) -> bool:
         """Whether nothing is approximated."""
-        problem, plan = self.problem, self.plan
+        plan, spaces = self.plan, self.problem.flat.spaces
         nodes = {
             **plan.states,
-            **plan.actions,
+            **plan.decisions,
             **({} if self.ambiguity.ball.reach == "observed" else plan.disturbances),
         }
-        spaces = {**problem.states, **problem.actions, **problem.disturbances}
         whole = all(len(nodes[name]) == 1 or not spaces[name].continuous for name in nodes)
         return whole and all(law.exact for law in self.laws.laws)
 
-    def on(self, plan: Discretisation) -> "GridLookAhead":
-        return GridLookAhead(self.model, self.laws, self.ambiguity, plan, self.policy)
+    def on(self, plan: Discretisation, regions: Sequence[Region] | None = None) -> "GridLookAhead":
+        return GridLookAhead(self.model, self.laws, self.ambiguity, plan, self.policy, regions)
 
-    def offer(
-        self, states: Floats, t: int, workers: Workers, nodes: Mapping[str, Floats] | None = None
-    ) -> Choices:
-        """The actions that the rules allow, out of the plan's or of other `nodes`."""
-        rules = self.rules
-        if self.policy is not None:
-            return rules.accept(states, self.policy.actions(states, t), t)
-        choices = rules.in_range(nodes or self.plan.actions, states, t)
-        rules.require_some(choices, t, "its range is empty there. Make the low end at most the high end.")
-        if self.model.feasible is not None:
-            rules.drop_infeasible(choices, t)
-            rules.require_some(choices, t, "feasible= rejects every action node. Relax it or refine grid=.")
-        if self.problem.outside == "forbid":
-            rules.drop_leaving(choices, t, workers, require_members)
-            rules.require_some(choices, t, "every action can leave the state space. Widen it or the actions.")
-        return choices
+    def region(self, t: int) -> Region | None:
+        return None if self.regions is None else self.regions[t % len(self.regions)]
 
-    def admit(self, choices: Choices, t: int, workers: Workers) -> None:
-        """Of some actions within their ranges, keep those that the rules allow."""
-        self.rules.drop_infeasible(choices, t)
-        if self.problem.outside == "forbid" or not all(s.continuous for s in self.problem.states.values()):
-            self.rules.drop_leaving(choices, t, workers, None)
+    def points(self, t: int) -> Floats:
+        """The state at which each node's value is found."""
+        return self.grid.points if (region := self.region(t)) is None else region.stand_ins
 
-    def require_staying(self, choices: Choices, t: int, workers: Workers) -> None:
-        """Raise if an action that was offered can leave the state space."""
-        if self.problem.outside != "forbid" or self.policy is not None:
-            self.rules.drop_leaving(choices, t, workers, check_next_states)
+    def alive(self, states: Floats, t: int) -> Bools:
+        return (
+            np.ones(len(states), dtype=bool) if (region := self.region(t)) is None else region.holds(states)
+        )
 
-    def stage(self, choices: Choices, t: int, workers: Workers) -> GridStage:
-        return GridStage(self.model, self.grid, self.nature, choices, t, workers)
+    def accept(self, states: Floats, actions: Floats, t: int) -> Floats:
+        return self.rules.accept(states, actions, t).actions
 
-    def choose(
-        self, states: Floats, t: int, future: Future, guess: Floats, workers: Workers
-    ) -> tuple[Floats, Floats]:
-        """The best actions, and their values. The search starts from the actions nearest to `guess`."""
-        actions, values = self.best_of(self.plan.actions, states, t, future, guess, workers)
-        if self.plan.polishing is None:
-            return actions, values
-        return self.polish(Choices.single(states, actions), t, future, self.plan.polishing, workers)
+    def require_unchanged(self) -> None:
+        for evaluators in self.functions.values():
+            evaluators.require_unchanged()
 
-    def best_of(
-        self,
-        nodes: Mapping[str, Floats],
-        states: Floats,
-        t: int,
-        future: Future,
-        guess: Floats,
-        workers: Workers,
-    ) -> tuple[Floats, Floats]:
-        def part(at: slice) -> tuple[Floats, Floats]:
-            choices = self.offer(states[at], t, workers, nodes)
-            values, bounds = search(
-                self.stage(choices, t, workers), future, workers, choices.nearest_rows(guess[at])
-            )
-            return choices.actions[bounds.leaders], values
+    def at(self, t: int) -> Passage:
+        if (t := t if self.timed else 0) not in self._passages:
+            self._passages[t] = self.passage(t, self.region(t + 1))
+        return self._passages[t]
 
-        return _in_parts(part, len(states), max(1, _ROWS_AT_ONCE // self.slots))
+    def passage(self, t: int, following: Region | None) -> Passage:
+        """Through stage `t`, to a region of the next."""
+        whole, respond, decide, nature = self.steps
 
-    def polish(
-        self,
-        start: Choices,
-        t: int,
-        future: Future,
-        how: Polishing,
-        workers: Workers,
-        nodes: Mapping[str, Floats] | None = None,
-    ) -> tuple[Floats, Floats]:
-        """Actions near those of `start`, which were the best of the plan's or of other `nodes`."""
-
-        def compare(choices: Choices) -> tuple[Floats, Ints, Floats]:
-            self.admit(choices, t, workers)
-            choices.available[:, 0] = True
-            values, bounds = search(self.stage(choices, t, workers), future, workers)
-            return values, bounds.leaders, bounds.lower
-
-        def part(at: slice) -> tuple[Floats, Floats]:
-            some = Choices.single(start.states[at], start.actions[at])
-            return polish(
-                self.rules, nodes or self.plan.actions, list(how.names), some, t, how.tolerance, compare
+        def mover(step: Step, onward: Onward | None) -> Mover:
+            return self._mover(
+                step, t, onward or Landing(step, t, self.grid, following), following is not None
             )
 
-        return _in_parts(part, len(start.states), _ROWS_AT_ONCE // (8 * len(how.names) ** 2))
+        first_grid = decide and self._table_grid(mover(decide, None), self.grid.points)
+        responding = None
+        if respond is not None:
+            source = (
+                (mover(nature, None), first_grid.points)
+                if nature and first_grid
+                else (mover(whole, None), self.grid.points)
+            )
+            last, grid = mover(respond, None), None if self.policy else self._table_grid(*source)
+            # An iteration needs a fixed operator, and only a table can hold decisions between nodes fixed.
+            responding = Relay(last if grid or self.problem.horizon else replace(last, polishing=None), grid)
+        fused, curved = mover(whole, responding), bool(self.plan.curved)
+        if not (decide and nature and first_grid):
+            return Passage(fused, fused, responding, None, curved)
+        drawing = Relay(mover(nature, responding), first_grid)
+        return Passage(fused, mover(decide, drawing), responding, drawing, curved)
 
-    def against(self, nature: Nature, choices: Choices, t: int, future: Future, workers: Workers) -> Floats:
-        """The value of one action at each state, if it faced another nature."""
-        return search(GridStage(self.model, self.grid, nature, choices, t, workers), future, workers)[0]
+    def _mover(self, step: Step, t: int, onward: Onward, has_dead_ends: bool) -> Mover:
+        steps, polishing, policy = self.steps, self.plan.polishing, self.policy
+        rule = None if policy is None else policy.recourse if step is steps.respond else policy.actions
+        names = () if polishing is None or rule else tuple(k for k in polishing.names if k in step.decisions)
+        return Mover(
+            self._rules[step],
+            t,
+            self.nature if step in (steps.whole, steps.nature) else self._certainty,
+            onward,
+            dict.fromkeys(NO_ACTION, np.zeros(1)) | self.plan.decisions,
+            polishing._replace(names=names) if polishing and names else None,
+            rule,
+            has_dead_ends,
+            step in (steps.nature, steps.respond),
+            0.0 if policy is None else policy.leeway,
+        )
 
-    def follow(
-        self, choices: Choices, t: int, future: Future, workers: Workers
-    ) -> tuple[GridStage, Decision]:
-        """Nature's reply to one action at each of a few states."""
-        stage = self.stage(choices, t, workers)
-        stage.fixed = Mix.pure(np.arange(len(choices.states)))
-        return stage, decide(stage, future, 0, len(choices.states))
+    def _table_grid(self, mover: Mover, states: Floats) -> StateGrid | None:
+        """For the step after this one, if a table saves work."""
+        if (key := (mover.step, mover.t if self.moves_timed else 0)) not in self._table_grids:
+            respond = self.steps.respond
+            responses = math.prod(self._rules[respond].shape(self.plan.recourse)) if respond else 1
+            if mover.step is self.steps.decide:
+                effort = max(len(law.weights) for law in self.laws.laws) * responses
+                most = len(states) * max(mover.slots / _NARROWING_PAYS, 0.7)
+            else:
+                effort, most = responses, _MOST_TABLE_ROWS / responses
+            self._table_grids[key] = table_grid(mover, states, self.plan, most, effort)
+        return self._table_grids[key]
+
+    def future(self, values: GridValues, t: int, workers: Workers) -> Future:
+        """What stage `t` sees. Its tables are solved when first needed."""
+        if (future := values.with_tables.get(t)) is None:
+            future = values.remember(t, self.at(t).ahead(values.future(t), workers))
+        return future
 
     def actions(self, values: GridValues, states: Floats, t: int, workers: Workers) -> Floats:
         """The policy: as stored at the nodes, and by looking ahead elsewhere."""
         nearest = self.grid.nearest(states)
         actions = values.decisions[t][nearest]
-        between = np.flatnonzero((self.grid.points[nearest] != states).any(axis=1))
-        if len(between):
-            self.model.require_unchanged()
-            distinct, places = distinct_rows(states[between])
-            if self.policy is not None:
-                found = self.offer(distinct, t, workers).actions
+        between = np.flatnonzero((self.points(t)[nearest] != states).any(axis=1))
+        if len(between) and self.problem.actions:
+            self.require_unchanged()
+            (distinct, places), mover = distinct_rows(states[between]), self.at(t).first
+            if mover.rule is not None:
+                found = mover.offer(distinct, workers).actions
             else:
                 (guess := np.empty((len(distinct), actions.shape[1])))[places] = actions[between]
-                found = self.choose(distinct, t, values.future(t), guess, workers)[0]
-                self.require_staying(Choices.single(distinct, found), t, workers)
+                found = mover.choose(distinct, self.future(values, t, workers), guess, workers)[0]
+                mover.require_staying(Choices.single(distinct, found), workers)
             actions[between] = found[places]
         return actions
+
+    def recourse(
+        self, values: GridValues, states: Floats, actions: Floats, points: Floats, t: int, workers: Workers
+    ) -> Floats:
+        """After each state's own action and disturbance."""
+        self.require_unchanged()
+        respond = self.at(t).respond
+        assert respond is not None
+        seen, places = distinct_rows(
+            self.steps.whole.dynamics.evaluate(t, Calls.of_points(states, actions, points)).T
+        )
+        return respond.solve_points(seen, values.future(t), workers)[0][places]
+
+    def action_values(
+        self, values: GridValues, state: Floats, t: int, workers: Workers
+    ) -> tuple[Floats, Floats]:
+        """The actions on offer at one state `(1, d)` with the policy's own, and the cost of each from there."""
+        self.require_unchanged()
+        if self.policy is not None:
+            raise ModelError(
+                "action_values is for the result of solve. An evaluated policy has only its own action."
+            )
+        whole = self.at(t).whole
+        choices = whole.offer(state, workers)
+        actions = np.concatenate(
+            [choices.actions[choices.available.ravel()], self.actions(values, state, t, workers)]
+        )
+        each = Choices.single(np.repeat(state, len(actions), axis=0), actions)
+        return actions, whole.best_among(each, self.future(values, t, workers), workers)[1] + values.offset(t)
 
     def worst_case(
         self, values: GridValues, state: Floats, t: int, workers: Workers
     ) -> tuple[Floats, Floats]:
         """Nature's points and their masses, against the policy's action at one state `(1, d)`."""
-        self.model.require_unchanged()
+        self.require_unchanged()
         choices = Choices.single(state, self.actions(values, state, t, workers))
-        stage, decision = self.follow(choices, t, values.future(t), workers)
+        stage, decision = self.at(t).whole.follow(choices, self.future(values, t, workers), workers)
         assert decision.atoms is not None
         return stage.facing.support.points[decision.atoms.targets], decision.atoms.masses
-
-
-def _in_parts(work: Callable[[slice], tuple[Floats, Floats]], count: int, step: int) -> tuple[Floats, Floats]:
-    parts = [work(slice(first, first + step)) for first in range(0, count, step)]
-    actions, values = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-    return actions, values

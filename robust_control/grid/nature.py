@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from robust_control.arrays import Columns, Floats, Ints, distinct_rows, offsets, product, ranges
-from robust_control.data.laws import Law, Laws
+from robust_control.data.laws import CERTAIN, Law, Laws
 from robust_control.data.merging import Weighted
 from robust_control.grid.support import Support
 from robust_control.models.problem import Problem
+from robust_control.models.spaces import Spaces
+from robust_control.models.vectors import NO_DISTURBANCE
 from robust_control.sets.ambiguity import Ambiguity
 
 _MOST_PROBED_SAMPLES = 2048
@@ -39,11 +41,12 @@ class Nature:
     def __init__(
         self, problem: Problem, laws: Laws, ambiguity: Ambiguity, nodes: Mapping[str, Floats], detail: int
     ) -> None:
-        self.laws, self.ambiguity, self._spaces = laws, ambiguity, problem.disturbances
+        self.laws, self.ambiguity = laws, ambiguity
+        self._spaces = NO_DISTURBANCE if laws is CERTAIN else problem.flat.disturbances
         self._axes, self._detail = list(nodes.values()), detail
         self._recurring = problem.horizon is None  # stages come round again, so their supports are kept
         self._cells: dict[int, _Cells] = {}
-        self._radii, self._dimension = np.array(ambiguity.radii, dtype=np.float64), len(problem.states)
+        self._radii, self._dimension = np.array(ambiguity.radii, dtype=np.float64), len(problem.flat.states)
 
     def probes(self) -> Floats:
         """The disturbances `(dξ, n)` that test for leaving the state space. They ignore the ball."""
@@ -51,7 +54,17 @@ class Nature:
         samples = samples[:: -(-len(samples) // _MOST_PROBED_SAMPLES)]
         return np.ascontiguousarray(distinct_rows(np.concatenate([product(self._axes), samples]))[0].T)
 
-    def facing(self, states: Floats, t: int) -> Facing:
+    @classmethod
+    def absent(cls, problem: Problem) -> "Nature":
+        """For a step in which nothing is drawn."""
+        return cls(problem, CERTAIN, Ambiguity.of(None, (0.0,), np.inf, False), {"": np.zeros(1)}, 0)
+
+    def facing(self, inputs: Floats, columns: Spaces, t: int) -> Facing:
+        """The `columns` of a step's `inputs` include the states on which the laws depend."""
+        states = np.empty((len(inputs), self._dimension))
+        for split in self.laws.splits:
+            if split.axis is not None:
+                states[:, split.axis] = inputs[:, list(columns).index(split.name)]
         key = t if self.laws.timed else 0
         if (cells := self._cells.get(key)) is None:
             cells = self._gather(t)

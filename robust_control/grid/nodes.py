@@ -11,6 +11,7 @@ from robust_control.errors import ModelError, suggest
 from robust_control.inputs.numbers import finite_floats, whole_number
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import Space, Spaces
+from robust_control.models.vectors import columns_of, present
 from robust_control.runtime.memory import require_memory
 
 # Default nodes on each Interval, by how many Intervals the state, or the disturbance, has.
@@ -32,35 +33,43 @@ def _continuous(spaces: Spaces) -> int:
 
 def default_counts(problem: Problem) -> dict[str, int | Floats]:
     """How many even nodes each Interval has, unless the user or the solver chooses others."""
-    states, actions = _continuous(problem.states), max(_continuous(problem.actions), 1)
+    states, actions = _continuous(problem.flat.states), max(_continuous(problem.flat.actions), 1)
+    recourse = max(_continuous(problem.flat.recourse), 1)
     slots = _entry(_ACTION_SLOTS[min(actions, 2)], states)
+    responses = _entry(_ACTION_SLOTS[min(recourse, 2)], states + 1)
     defaults = (
-        (problem.states, _entry(_STATE_NODES, states)),
-        (problem.actions, max(3, round(slots ** (1 / actions)) | 1)),
-        (problem.disturbances, _entry(_DISTURBANCE_NODES, _continuous(problem.disturbances))),
+        (problem.flat.states, _entry(_STATE_NODES, states)),
+        (problem.flat.actions, max(3, round(slots ** (1 / actions)) | 1)),
+        (problem.flat.recourse, max(3, round(responses ** (1 / recourse)) | 1)),
+        (problem.flat.disturbances, _entry(_DISTURBANCE_NODES, _continuous(problem.flat.disturbances))),
     )
     return {name: count for spaces, count in defaults for name, space in spaces.items() if space.continuous}
 
 
 def read_grid(problem: Problem, grid: Any) -> dict[str, int | Floats]:
     """For each Interval that the user names, its nodes or how many there are."""
-    spaces = {**problem.states, **problem.actions, **problem.disturbances}
+    spaces, decisions = problem.flat.spaces, {**problem.flat.actions, **problem.flat.recourse}
     intervals = [name for name, space in spaces.items() if space.continuous]
     chosen: dict[str, int | Floats] = {}
     for each in (problem.grid, grid):
         if not isinstance(each, Mapping | None):
             example = next(iter(intervals), "x")
             raise ModelError(f"grid must be a dict by name, such as {{{example!r}: 201}}, not {each!r:.60}.")
-    for name, given in {**(problem.grid or {}), **(grid or {})}.items():
+    named = {**(problem.grid or {}), **(grid or {})}
+    for name, given in {
+        k: v for name, v in named.items() for k in columns_of(spaces, name) or [name]
+    }.items():
         if name not in spaces:
-            raise ModelError(f"grid names {name!r}, which is not a variable. {suggest(name, spaces)}")
+            raise ModelError(
+                f"grid names {name!r}, which is not a variable. {suggest(name, present(spaces))}"
+            )
         if name not in intervals:
             raise ModelError(f"grid names {name!r}, but {spaces[name]} is solved exactly. Leave it out.")
         what = f"grid[{name!r}]"
         if np.ndim(given) == 0:
             chosen[name] = whole_number(given, f"{what}, a count of nodes,", least=2)
         else:
-            chosen[name] = _read_nodes(given, spaces[name], what, name not in problem.actions)
+            chosen[name] = _read_nodes(given, spaces[name], what, name not in decisions)
     return chosen
 
 

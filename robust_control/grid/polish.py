@@ -30,13 +30,16 @@ def polish(
     A state is done when a shorter step could gain no more than `tolerance`, if its cost were convex.
     """
     states, actions = start.states, start.actions.copy()
-    columns = np.array([list(nodes).index(name) for name in free])
-    ends = [rules.ends(name, states, t) for name in free]
+    columns = np.array([list(rules.step.decisions).index(name) for name in free])
+    ends = [rules.reach(name, states, t) for name in free]
     low, high = (np.stack([each[side] for each in ends], axis=1) for side in (0, 1))
     spacings = np.stack(
         [_spacing(nodes[name], actions[:, k]) for name, k in zip(free, columns, strict=True)], axis=1
     )
-    steps, lines = np.minimum(spacings, high - low).clip(min=0) / (kernel.REACH + 1), _lines(len(free))
+    steps, lines = (
+        np.minimum(spacings, high - low).clip(min=0, max=1e100) / (kernel.REACH + 1),
+        _lines(len(free)),
+    )
     values, active = np.full(len(states), np.inf), np.arange(len(states))
     for _ in range(_MOST_ROUNDS):
         table = np.empty((len(active), 1 + kernel.ON_LINE * len(lines), actions.shape[1]))

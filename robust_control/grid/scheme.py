@@ -1,18 +1,24 @@
 """A `Problem` at the nodes of its grid, stage by stage, for the length of one job."""
 
+from typing import Any
+
 import numpy as np
 
 from robust_control.arrays import Bools, Floats, Ints, offsets
 from robust_control.bellman.criteria import Values
 from robust_control.bellman.sampled import SampledStage
 from robust_control.bellman.stage import Future, Mix, Scheme
-from robust_control.functions.calls import Calls
+from robust_control.errors import DeadEndError
+from robust_control.functions.model import final_payments
 from robust_control.grid.choices import Choices
 from robust_control.grid.curvature import bends
 from robust_control.grid.look_ahead import GridLookAhead
+from robust_control.grid.mover import Mover
 from robust_control.grid.stage import GridStage
-from robust_control.grid.values import GridValues
+from robust_control.grid.tables import Tables
+from robust_control.grid.values import GridValues, keep_tables
 from robust_control.runtime.workers import Workers
+from robust_control.sets.ambiguity import Ambiguity
 
 _TYPICAL_SWEEPS = 10
 
@@ -20,11 +26,11 @@ _TYPICAL_SWEEPS = 10
 class NodeStage(GridStage, SampledStage):
     shares_samples = True
 
-    def __init__(self, look: GridLookAhead, choices: Choices, t: int, workers: Workers) -> None:
+    def __init__(self, look: GridLookAhead, mover: Mover, choices: Choices, workers: Workers) -> None:
         sweeps = look.problem.horizon or _TYPICAL_SWEEPS
-        super().__init__(look.model, look.grid, look.nature, choices, t, workers, sweeps)
+        super().__init__(mover.step, mover.onward, mover.nature, choices, mover.t, workers, sweeps)
         self._look, self._laws = look, look.laws
-        if look.policy is not None:
+        if mover.rule is not None:
             self.fixed = Mix.pure(np.arange(len(choices.states)))
 
     def samples(self, rows: Ints) -> tuple[Ints, Floats]:
@@ -40,7 +46,7 @@ class NodeStage(GridStage, SampledStage):
         """Along an Interval, only local minima are distinct choices."""
         table = values.reshape(-1, *self._look.rules.shape(self._look.plan.actions))
         apart = np.ones(table.shape, dtype=bool)
-        for axis, space in enumerate(self._look.problem.actions.values(), start=1):
+        for axis, space in enumerate(self._look.problem.flat.actions.values(), start=1):
             if space.continuous:
                 along, flags = np.moveaxis(table, axis, -1), np.moveaxis(apart, axis, -1)
                 # Unavailable slots lie between a range's own ends and its inner nodes.
@@ -56,35 +62,51 @@ class NodeStage(GridStage, SampledStage):
 
 
 class Offers:
-    """The actions at the nodes. Making them means testing each against the rules, so they are kept."""
+    """The decisions at the nodes. Making them means testing each against the rules, so they are kept."""
 
     def __init__(self, look: GridLookAhead, workers: Workers) -> None:
         self.look, self.workers = look, workers
-        self.timed = look.rules.timed or (look.policy is not None and look.policy.timed)
-        self._kept: dict[int, Choices] = {}
+        chained = look.steps.respond is not None or look.steps.decide is not None or look.regions is not None
+        self.timed = (look.moves_timed if chained else look.rules.timed) or (
+            look.policy is not None and look.policy.timed
+        )
+        self._kept: dict[int, dict[Any, Any]] = {}
+
+    def _store(self, t: int) -> dict[Any, Any]:
+        """By step."""
+        if (t := t if self.timed else 0) not in self._kept:
+            self._kept = (self._kept if self.look.problem.horizon is None else {}) | {t: {}}
+        return self._kept[t]
 
     def at(self, t: int) -> Choices:
-        look, t = self.look, t if self.timed else 0
-        if (choices := self._kept.get(t)) is None:
-            choices = look.offer(look.grid.points, t, self.workers)
-            look.require_staying(choices, t, self.workers)
-            self._kept = (self._kept if look.problem.horizon is None else {}) | {t: choices}
-        return choices
+        mover, store = self.look.at(t).first, self._store(t)
+        if mover.step not in store:
+            choices = mover.offer(self.look.points(t), self.workers)
+            mover.require_staying(choices, self.workers)
+            store[mover.step] = choices
+        return store[mover.step]
+
+    def ahead(self, t: int, future: Future, held: Tables | None = None) -> Future:
+        return self.look.at(t).ahead(future, self.workers, self._store(t), held)
 
 
 class GridScheme(Scheme):
     def __init__(self, offers: Offers) -> None:
         self.look, self.workers, self._offers = (look := offers.look), offers.workers, offers
         self.criterion, self.count = look.problem.criterion, look.grid.count
-        self._timed = offers.timed or look.laws.timed or look.model.payoff.timed or look.model.dynamics.timed
+        self._timed = look.timed
         self._stages: dict[int, NodeStage] = {}
 
     def stage(self, t: int) -> NodeStage:
         t = t if self._timed else 0
         if (stage := self._stages.get(t)) is None:
-            stage = NodeStage(self.look, self._choices(t), t, self.workers)
+            stage = NodeStage(self.look, self.look.at(t).first, self._choices(t), self.workers)
             self._stages = (self._stages if self.criterion.horizon is None else {}) | {t: stage}
         return stage
+
+    @property
+    def ambiguity(self) -> Ambiguity:
+        return self.look.ambiguity
 
     def _choices(self, t: int) -> Choices:
         return self._offers.at(t)
@@ -94,7 +116,9 @@ class GridScheme(Scheme):
 
     def _values(self, found: Values, bends: list[Floats], decisions: list[Floats]) -> GridValues:
         grid, discount = self.look.grid, self.criterion.discount
-        return GridValues(grid, found.relative, found.levels, bends, decisions, discount, found.gain)
+        return GridValues(
+            grid, found.relative, found.levels, bends, decisions, discount, found.gain, self.look.region(0)
+        )
 
 
 class FiniteScheme(GridScheme):
@@ -103,33 +127,44 @@ class FiniteScheme(GridScheme):
     def __init__(self, offers: Offers) -> None:
         super().__init__(offers)
         self._decisions: list[Floats] = []  # from the last stage
+        self.futures: dict[int, Future] = {}  # with tables; all of them if the stages recur
 
     def future(self, t: int, values: Floats) -> Future:
-        return Future(values, bends(self.look.grid, values, self.look.plan.curved))
+        future = self._offers.ahead(t, Future(values, bends(self.look.grid, values, self.look.plan.curved)))
+        if self.criterion.horizon is None:
+            self.futures[t] = future
+        else:
+            keep_tables(self.futures, t, future)
+        return future
 
     def conclude(self, t: int, future: Future, values: Floats, mix: Mix) -> Floats:
-        choices, polishing = self.stage(t).choices, self.look.plan.polishing
+        choices, mover = self.stage(t).choices, self.look.at(t).first
         actions = choices.actions[mix.rows]
-        if polishing is not None:
+        if mover.polishing is not None:
             start = Choices.single(choices.states, actions)
-            actions, values = self.look.polish(start, t, future, polishing, self.workers)
+            actions, values = mover.polish(start, future, mover.polishing, self.workers)
         self._decisions.append(actions)
         return values
 
     def values_of(self, found: Values) -> GridValues:
         own = [bends(self.look.grid, values, self.look.plan.curved) for values in found.relative]
-        return self._values(found, own, self._decisions[::-1])
+        values = self._values(found, own, self._decisions[::-1])
+        values.with_tables.update(self.futures if self.criterion.horizon else {})
+        return values
 
 
 class RecurringScheme(GridScheme):
     """With no horizon. `held` bends are just a cost, so the operator stays monotone and its bounds hold.
 
-    Each node may also take one `extra` action at each stage, which lies between the nodes.
+    Each node may also take one `extra` action at each stage, which lies between the nodes. The later
+    steps hold theirs in `tables`.
     """
 
-    def __init__(self, offers: Offers, held: list[Floats], extra: list[Floats] | None) -> None:
+    def __init__(
+        self, offers: Offers, held: list[Floats], extra: list[Floats] | None, tables: list[Tables]
+    ) -> None:
         super().__init__(offers)
-        self._held, self._extra = held, extra
+        self._held, self._extra, self._tables = held, extra, tables
         self._discounted = [self.criterion.discount * each for each in held]
         self._timed |= extra is not None
 
@@ -137,7 +172,9 @@ class RecurringScheme(GridScheme):
         return self._offers.at(t) if self._extra is None else self._offers.at(t).plus(self._extra[t])
 
     def future(self, t: int, values: Floats) -> Future:
-        return Future(values, self._discounted[(t + 1) % len(self._held)])
+        return self._offers.ahead(
+            t, Future(values, self._discounted[(t + 1) % len(self._held)]), self._tables[t]
+        )
 
     def values_of(self, found: Values) -> GridValues:
         decisions = [self.stage(t).choices.actions[mix.rows] for t, mix in enumerate(found.mixes)]
@@ -145,7 +182,8 @@ class RecurringScheme(GridScheme):
 
 
 def terminal_costs(look: GridLookAhead) -> Floats:
-    criterion, terminal = look.problem.criterion, look.model.terminal
-    if terminal is None:
-        return np.zeros(look.grid.count)
-    return criterion.sign * terminal.evaluate(criterion.stages, Calls.of_states(look.grid.points))[0]
+    criterion = look.problem.criterion
+    costs = criterion.sign * final_payments(look.model, look.points(criterion.stages))
+    if np.isinf(costs).any():
+        raise DeadEndError("The terminal cost is infinite at some states.")
+    return costs

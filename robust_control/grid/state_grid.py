@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from robust_control.arrays import EPSILON, Columns, Floats, Ints, product
+from robust_control.arrays import EPSILON, Bools, Columns, Floats, Ints, product
 from robust_control.bellman.stage import Future, Links
 from robust_control.grid import interpolation_kernel as kernel
 from robust_control.models.spaces import Spaces
 from robust_control.runtime.workspace import Workspace
 
-NO_AVERAGING = np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64), np.empty(0)
+Averaging = tuple[
+    Ints, Floats, Ints, Floats
+]  # the rows' sizes, masses, where those start, and room for means
+NO_AVERAGING: Averaging = np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64), np.empty(0)
 _BUCKETS_PER_NODE, _MOST_BUCKETS = 128, 2**16
 
 
@@ -61,6 +64,14 @@ class StateGrid:
         ]
         return np.asarray(np.ravel_multi_index(places, self.shape))
 
+    def holds(self, points: Floats) -> Bools:
+        """Whether each of `points` `(d, n)` lies between the ends of the axes, up to rounding."""
+        inside = np.ones(points.shape[1], dtype=bool)
+        for nodes, values in zip(self.axes, points, strict=True):
+            slack = 1e-11 * max(abs(nodes[0]), abs(nodes[-1]))
+            inside &= (values >= nodes[0] - slack) & (values <= nodes[-1] + slack)
+        return inside
+
     def cells(self, states: Floats) -> tuple[Ints, Floats]:
         """Along each axis, `(d, n)`: the cell of each state, and the share of the way through it."""
         cells, fractions = np.zeros(states.T.shape, np.int64), np.zeros(states.T.shape)
@@ -99,7 +110,7 @@ class StateGrid:
         side: float,
         states: Floats,
         future: Future,
-        averaging: tuple[Ints, Floats, Ints, Floats] = NO_AVERAGING,
+        averaging: Averaging = NO_AVERAGING,
     ) -> None:
         """z ← side · (sign · z + future(states)). This overwrites `states`, which is `(d, n)`."""
         across = self._across if len(future.bends) and self._across else None
@@ -113,7 +124,7 @@ class StateGrid:
 
     def continue_along(
         self, axis: int, workspace: Workspace, z: Floats, sign: float, side: float, states: Floats,
-        future: Future, averaging: tuple[Ints, Floats, Ints, Floats],
+        future: Future, averaging: Averaging,
     ) -> None:  # fmt: skip
         """`continue_from`, for rows of `averaging[0]` states that differ only along `axis`."""
         rows = len(averaging[0])

@@ -1,12 +1,20 @@
 """A value function that is known at the nodes of a grid."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
 
-from robust_control.arrays import Floats
+import numpy as np
+
+from robust_control.arrays import Bools, Floats, product
 from robust_control.bellman.stage import Future
+from robust_control.grid.region import Region
 from robust_control.grid.state_grid import StateGrid
 from robust_control.models.encoding import read_states
 from robust_control.models.problem import Problem
+
+_MOST_KEPT_NODES = 2**22
+_UNIFORM_POINTS = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,9 +28,48 @@ class GridValues:
     decisions: list[Floats]  # at each stage, the action at each node
     discount: float
     gain: float | None  # the cost per stage, under the average criterion
+    start: Region | None = None  # the states that are alive at first, if some are dead ends
+    with_tables: dict[int, Future] = field(default_factory=dict)  # futures whose later steps are solved
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GridValues, (
+            self.grid,
+            self.relative,
+            self.levels,
+            self.bends,
+            self.decisions,
+            self.discount,
+            self.gain,
+            self.start,
+        )
+
+    def remember(self, t: int, future: Future) -> Future:
+        keep_tables(self.with_tables, t, future)
+        return future
 
     def costs(self, states: Floats, t: int) -> Floats:
         return self.grid.interpolate(Future(self.relative[t], self.bends[t]), states) + self.levels[t]
+
+    def slopes(self, states: Floats, t: int, column: int, alive: Callable[[Floats], Bools]) -> Floats:
+        """Along one column. NaN at a dead end."""
+        nodes, x = self.grid.axes[column], states[:, column]
+        if list(self.grid.spaces.values())[column].continuous:
+            cells = nodes[1:-1].searchsorted(x)
+            step = 1e-4 * np.maximum(np.diff(nodes)[cells], 1e-3 * np.ptp(nodes) / len(nodes))
+            sides = [np.clip(x - step, nodes[0], nodes[-1]), np.clip(x + step, nodes[0], nodes[-1])]
+        else:
+            sides = [nodes.take(nodes.searchsorted(x) + shift, mode="clip") for shift in (-1, 1)]
+        below, above = np.array([states, states])
+        below[:, column], above[:, column] = sides
+        below, above = (np.where(alive(each)[:, None], each, states) for each in (below, above))
+        if not list(self.grid.spaces.values())[column].continuous:
+            below = np.where(above[:, column, None] > states[:, column, None], states, below)
+        future = Future(self.relative[t], self.bends[t])
+        rise, run = (
+            self.grid.interpolate(future, above) - self.grid.interpolate(future, below),
+            (above - below)[:, column],
+        )
+        return np.divide(rise, run, out=np.full(len(states), np.nan), where=alive(states) & (run > 0))
 
     def future(self, t: int) -> Future:
         """The discounted cost of the stage after `t`, up to a constant."""
@@ -36,8 +83,8 @@ class GridValues:
     def objective(self, problem: Problem) -> float:
         if self.gain is not None:
             return self.gain
-        if problem.initial is not None:
-            states, masses = read_states(problem.initial, problem.states, "initial")
+        if (law := initial_law(problem, self.grid, self.start)) is not None:
+            states, masses = law
             return (
                 float((masses * self.grid.interpolate(Future(self.relative[0], self.bends[0]), states)).sum())
                 + self.levels[0]
@@ -51,7 +98,38 @@ class GridValues:
         )
 
 
-def initial_weights(problem: Problem, grid: StateGrid) -> Floats:
-    if problem.initial is None:
-        return grid.uniform_weights()
-    return grid.weights_of(*read_states(problem.initial, problem.states, "initial"))
+def keep_tables(kept: dict[int, Future], t: int, future: Future) -> None:
+    """Within a budget. The latest is always kept."""
+    if future.later_steps is not None:
+        nodes = sum(table.grid.count for table in future.later_steps.solved.values()) + len(future.values)
+        if nodes * len(kept) > _MOST_KEPT_NODES:
+            kept.popitem()
+        kept[t] = future
+
+
+def initial_law(problem: Problem, grid: StateGrid, region: Region | None) -> tuple[Floats, Floats] | None:
+    """States and their masses, or None for the uniform law on the whole space."""
+    if problem.initial is not None:
+        return read_states(problem.initial, problem.flat.states, "initial")
+    if region is None:
+        return None
+    spaces = grid.spaces.values()
+    parts = max(1, int((_UNIFORM_POINTS / grid.count) ** (1 / max(sum(s.continuous for s in spaces), 1))))
+    axes, weights = [], []
+    for space, nodes in zip(spaces, grid.axes, strict=True):
+        cut = space.continuous and len(nodes) > 1
+        axes.append(
+            np.interp((np.arange(parts * (len(nodes) - 1)) + 0.5) / parts, np.arange(len(nodes)), nodes)
+            if cut
+            else nodes
+        )
+        weights.append(np.repeat(np.diff(nodes), parts) if cut else np.ones(len(nodes)))
+    states, masses = product(axes), product(weights).prod(axis=1)
+    if not (alive := region.holds(states)).any():  # the region has no volume
+        states, masses, alive = grid.points, np.ones(grid.count), region.alive
+    return states[alive], masses[alive] / masses[alive].sum()
+
+
+def initial_weights(problem: Problem, grid: StateGrid, region: Region | None) -> Floats:
+    law = initial_law(problem, grid, region)
+    return grid.uniform_weights() if law is None else grid.weights_of(*law)

@@ -12,6 +12,7 @@ from robust_control.inputs.containers import Empirical, named_columns
 from robust_control.inputs.labelled import require_aligned
 from robust_control.inputs.numbers import as_array, find_column
 from robust_control.models.spaces import Spaces
+from robust_control.models.vectors import variables
 
 WIDEN = "Widen the space or correct the values."
 
@@ -27,9 +28,7 @@ def split_columns(data: Any, spaces: Spaces, what: str) -> list[Any]:
             raise ModelError(
                 f"{what} is a dict, so its keys must be names. For a law, use rc.Empirical(points, weights)."
             )
-        if len(columns) == len(spaces) == 1:
-            return list(columns.values())
-        return [columns[find_column(name, columns, what)] for name in spaces]
+        return _by_name(columns, spaces, what)
     array = np.atleast_1d(as_array(data, what))
     if array.ndim == 1 and len(spaces) == 1:
         return [array]
@@ -39,6 +38,31 @@ def split_columns(data: Any, spaces: Spaces, what: str) -> list[Any]:
             f"{list(spaces)}. Select those columns, or transpose it."
         )
     return list(array.T)
+
+
+def _by_name(columns: Mapping[Any, Any], spaces: Spaces, what: str) -> list[Any]:
+    """A vector may come whole, as its columns `name[0]`, `name[1]`, ..., or as the only columns."""
+    places, found = variables(spaces), []
+    whole = list(columns) == list(places) and isinstance(next(iter(places.values())), slice)
+    if len(places) == 1 and len(columns) == len(spaces) and set(columns) != set(spaces) and not whole:
+        return list(columns.values())
+    for name, place in places.items():
+        if isinstance(place, int):
+            found.append(columns[find_column(name, columns, what)])
+        elif set(own := list(spaces)[place]) <= set(columns):
+            found += [columns[column] for column in own]
+        else:
+            found += components(columns[find_column(name, columns, what)], place, f"{what} for {name!r}")
+    return found
+
+
+def components(values: Any, place: slice, what: str) -> list[Any]:
+    """The columns of a vector variable, which lie along the last axis."""
+    if (array := as_array(values, what)).shape[-1:] != (size := place.stop - place.start,):
+        raise ModelError(
+            f"{what} has shape {array.shape}. Its last axis must hold the vector's {size} entries."
+        )
+    return list(np.moveaxis(array, -1, 0))
 
 
 def read_points(data: Any, spaces: Spaces, what: str, remedy: str = WIDEN) -> Floats:
@@ -60,35 +84,63 @@ def read_points(data: Any, spaces: Spaces, what: str, remedy: str = WIDEN) -> Fl
     return np.stack(columns, axis=1)
 
 
-def read_query(spaces: Spaces, by_position: Sequence[Any], by_name: Mapping[str, Any]) -> Floats:
-    """States given by position or name as codes, broadcast together, with the variables on a last axis."""
-    names = list(spaces)
+def read_query(
+    spaces: Spaces,
+    by_position: Sequence[Any],
+    by_name: Mapping[str, Any],
+    clip: bool = False,
+    noun: str = "state variable",
+) -> Floats:
+    """Variables given by position or name as codes, broadcast together, with the columns on a last axis.
+
+    With `clip`, a number outside its space is moved to the nearest member.
+    """
+    places, title = variables(spaces), f"The {noun.split()[0]}"
     if len(by_position) == 1 and not by_name:
-        only = by_position[0]
-        a_row = hasattr(only, "iloc") and only.ndim == 1 and any(name in only.index for name in names)
-        if (columns := dict(only) if a_row else named_columns(only)) is not None:
-            by_position, by_name = (), columns
-        elif len(names) > 1 and as_array(only, "The state").shape[-1:] == (len(names),):
-            by_position = list(np.moveaxis(as_array(only, "The state"), -1, 0))
+        by_position, by_name = _unpacked(by_position[0], spaces)
     for name in by_name:
-        if name not in spaces:
+        if name not in places and name not in spaces:
             if name == "t":
                 raise ModelError("t is no state variable. Pass it by itself: as t=, or to simulate as t0=.")
-            raise ModelError(f"{name!r} is not a state variable. {suggest(name, names)}")
-    given = dict(zip(names, by_position, strict=False)) | dict(by_name)
-    if len(given) != len(names) or len(by_position) + len(by_name) != len(names):
-        raise ModelError(
-            f"Give each of the state variables {names} once, by name or position, and t by name."
-        )
-    if len(given) > 1:
-        require_aligned(given.values(), "The state")
-    remedy = "Ask about a state inside the space, or widen it."
-    codes = [space.encode(given[name], f"The state {name!r}", remedy) for name, space in spaces.items()]
+            raise ModelError(f"{name!r} is not a {noun}. {suggest(name, places)}")
+    pairs = [*zip(places, by_position, strict=False), *by_name.items()]
+    if len(pairs) > 1:
+        require_aligned([value for name, value in pairs if name in spaces], "The state")
+    given: list[tuple[str, Any]] = []
+    for name, value in pairs:
+        if isinstance(place := places.get(name), slice):
+            given += zip(list(spaces)[place], components(value, place, f"{title} {name!r}"), strict=True)
+        else:
+            given.append((name, value))
+    if len(by_position) > len(places) or sorted(name for name, _ in given) != sorted(spaces):
+        raise ModelError(f"Give each of the {noun}s {list(places)} once, by name or position, and t by name.")
+    values, remedy = dict(given), "Ask about a point inside the space, pass clip=True, or widen the space."
+    codes = [
+        space.to_codes(values[name], repr(name))
+        if space.varies
+        else space.nearest(space.to_codes(values[name], f"{title} {name!r}"))
+        if clip
+        else space.encode(values[name], f"{title} {name!r}", remedy)
+        for name, space in spaces.items()
+    ]
     try:
         return np.stack(np.broadcast_arrays(*codes), axis=-1)
     except ValueError:
         shapes = [np.shape(column) for column in codes]
         raise ModelError(f"The state variables have shapes {shapes}, which do not broadcast.") from None
+
+
+def _unpacked(only: Any, spaces: Spaces) -> tuple[Sequence[Any], Mapping[str, Any]]:
+    """A lone argument may hold every variable: by name, in order, or along its last axis."""
+    places = variables(spaces)
+    a_row = hasattr(only, "iloc") and only.ndim == 1 and any(k in only.index for k in [*places, *spaces])
+    if (columns := dict(only) if a_row else named_columns(only)) is not None:
+        return (), columns
+    if isinstance(only, list | tuple) and 1 < len(places) == len(only) < len(spaces):
+        return only, {}
+    if len(places) > 1 and (array := as_array(only, "The state")).shape[-1:] == (len(spaces),):
+        return (), dict(zip(spaces, np.moveaxis(array, -1, 0), strict=True))
+    return [only], {}
 
 
 def read_states(states: Any, spaces: Spaces, what: str) -> tuple[Floats, Floats]:

@@ -1,7 +1,7 @@
 """A control problem with named variables."""
 
 import keyword
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from types import MappingProxyType
 from typing import Any
@@ -10,13 +10,14 @@ import numpy as np
 
 from robust_control.errors import ModelError, suggest
 from robust_control.inputs.numbers import is_number, plain, read_only
-from robust_control.inputs.signatures import signature_of
 from robust_control.models.criterion import Criterion, read_criterion
 from robust_control.models.encoding import read_states
+from robust_control.models.formulas import Formulas, Function
 from robust_control.models.spaces import Space, Spaces
+from robust_control.models.vectors import NO_ACTION, NO_DISTURBANCE, Flat, flatten
 from robust_control.runtime.pickling import Portable
 
-Function = Callable[..., Any]
+Parts = Function | Mapping[str, Function]
 OUTSIDE = ("error", "clip", "forbid")
 
 
@@ -24,39 +25,47 @@ OUTSIDE = ("error", "clip", "forbid")
 class Problem:
     """A stochastic control problem. It is immutable, and checked when built.
 
-    Functions take their arguments by name: any of the variables, the parameters, and the stage `t`.
+    Functions take their arguments by name: any of the variables, the derived quantities, the parameters,
+    and the stage `t`.
 
     Args:
         states: A dict from names to `Interval`, `Integers` or `Finite`. A bare space is named `x`.
-        actions: The same, with the bare name `a`. An end may be a function of the state and `t`.
+        actions: The same, with the bare name `a`. They are chosen before the disturbance is seen. An end may
+            be a function of the state and of earlier actions.
         disturbances: The same, with the bare name `xi`.
-        dynamics: The next state: one value, or a tuple in the order of `states`.
-        cost: The stage cost, to minimise.
+        recourse: The same, with the bare name `b`. It is chosen after the disturbance is seen. An end may be
+            a function of everything that comes before it.
+        derived: Named quantities, each a function. Any function may take one whose inputs it could take.
+        dynamics: The next state: one value, or a tuple in the order of `states`. Or a dict with a function
+            for each state.
+        cost: The stage cost, to minimise, or a dict of its terms.
         reward: The stage reward, to maximise, in place of `cost`.
         discount: The weight of the next stage. Below 1 unless `horizon` or `average` is given.
         horizon: The number of stages, or None for infinitely many.
         terminal: The cost or reward of the state after the last stage.
-        feasible: A predicate of the state, the action and `t` that rules actions out.
+        feasible: A condition on the decisions, or a dict of them. Each may return several booleans.
         initial: The state, or `Empirical` over states, at which `objective` is taken. By default the
             uniform law on the state space.
         parameters: Numbers and arrays, by name, that can change without compiling again.
         outside: What to do when `dynamics` leaves the state space: `"error"`, `"clip"` to project back,
-            or `"forbid"` to rule out every action that can leave.
+            or `"forbid"` to rule out every decision that can leave, or that can lead to a dead end.
         period: Makes `t` cycle, under either infinite criterion.
         average: Optimise the long-run average per stage.
         grid: This problem's own defaults for `solve`'s `grid=`.
     """
 
     states: Any
-    actions: Any
-    disturbances: Any
-    dynamics: Function
-    cost: Function | None = None
-    reward: Function | None = None
+    actions: Any = None
+    disturbances: Any = None
+    recourse: Any = None
+    derived: Any = None
+    dynamics: Parts
+    cost: Parts | None = None
+    reward: Parts | None = None
     discount: float | None = None
     horizon: int | None = None
     terminal: Function | None = None
-    feasible: Function | None = None
+    feasible: Parts | None = None
     initial: Any = None
     parameters: Any = None
     outside: str = "error"
@@ -64,6 +73,8 @@ class Problem:
     average: bool = False
     grid: Any = None
     criterion: Criterion = field(init=False)
+    flat: Flat = field(init=False)
+    formulas: Formulas = field(init=False)
 
     def __post_init__(self) -> None:
         names = ("cost", "reward", "terminal", "discount", "horizon", "period", "average")
@@ -72,8 +83,10 @@ class Problem:
             "states": _read_spaces(self.states, "states", "x"),
             "actions": _read_spaces(self.actions, "actions", "a"),
             "disturbances": _read_spaces(self.disturbances, "disturbances", "xi"),
+            "recourse": _read_spaces(self.recourse, "recourse", "b"),
+            "derived": _read_derived(self.derived),
             "parameters": _read_parameters(self.parameters),
-            "grid": MappingProxyType(dict(self.grid)) if isinstance(self.grid, Mapping) else self.grid,
+            **{k: _fixed(getattr(self, k)) for k in ("grid", "dynamics", "cost", "reward", "feasible")},
             "criterion": criterion,
             "discount": criterion.discount,
             "horizon": criterion.horizon,
@@ -84,13 +97,27 @@ class Problem:
         if self.outside not in OUTSIDE:
             raise ModelError(f"outside={self.outside!r} is not known. {suggest(self.outside, OUTSIDE)}")
         self._check_names()
-        for role, (function, sources) in self.functions().items():
-            self.arguments(function, [name for spaces in sources for name in spaces], role)
+        if not (self.actions or self.recourse):
+            raise ModelError("There is nothing to decide. Give actions=, recourse= or both.")
+        actions, disturbances = (
+            flatten(self.actions) or NO_ACTION,
+            flatten(self.disturbances) or NO_DISTURBANCE,
+        )
+        flat = Flat(flatten(self.states), actions, disturbances, flatten(self.recourse))
+        object.__setattr__(self, "flat", flat)
+        object.__setattr__(self, "formulas", Formulas(self))
         if self.initial is not None:
-            read_states(self.initial, self.states, "initial")
+            read_states(self.initial, flat.states, "initial")
 
     def _check_names(self) -> None:
-        names = [*self.states, *self.actions, *self.disturbances, *self.parameters]
+        names = [
+            *self.states,
+            *self.actions,
+            *self.disturbances,
+            *self.recourse,
+            *self.derived,
+            *self.parameters,
+        ]
         for name in names:
             if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name):
                 raise ModelError(f"{name!r} cannot be a function's argument. Use a name such as 'net_stock'.")
@@ -98,45 +125,6 @@ class Problem:
                 raise ModelError("The name 't' is kept for the stage. Give the variable another name.")
             if names.count(name) > 1:
                 raise ModelError(f"{name!r} names two variables or parameters. Rename one of them.")
-
-    def functions(self) -> dict[str, tuple[Function, tuple[Spaces, ...]]]:
-        """Each of the user's functions by its role, with the variables that it may take."""
-        state, choice = (self.states,), (self.states, self.actions)
-        outcome = (*choice, self.disturbances)
-        roles: dict[str, Any] = {"dynamics": (self.dynamics, outcome)}
-        optional = {"cost": outcome, "reward": outcome, "terminal": state, "feasible": choice}
-        roles |= {k: (getattr(self, k), v) for k, v in optional.items() if getattr(self, k) is not None}
-        for name, space in self.actions.items():
-            for side, end in zip(("low", "high"), space.ends, strict=True):
-                if callable(end):
-                    roles[end_role(name, side)] = (end, state)
-        return roles
-
-    def arguments(self, function: Function, variables: list[str], role: str) -> tuple[str, ...]:
-        """The names that `function` takes, out of `variables`, the parameters and `t`."""
-        known = [*variables, *self.parameters, *(["t"] if self.criterion.timed else [])]
-        try:
-            signature = signature_of(function)
-        except (TypeError, ValueError):
-            raise ModelError(
-                f"{role} must be a function with named arguments, such as `lambda {variables[0]}: ...`, not "
-                f"{function!r:.60}."
-            ) from None
-        taken = []
-        for name, argument in signature.parameters.items():
-            if argument.kind is argument.VAR_KEYWORD:
-                return tuple(known)
-            if argument.kind in (argument.POSITIONAL_ONLY, argument.VAR_POSITIONAL):
-                raise ModelError(
-                    f"{role} must take {name!r} by name. Wrap it in a lambda with named arguments."
-                )
-            if name in known:
-                taken.append(name)
-            elif argument.default is argument.empty and name == "t":
-                raise ModelError(f"{role} takes t, but the problem has no stages. Give horizon= or period=.")
-            elif argument.default is argument.empty:
-                raise ModelError(f"{role} takes {name!r}, which it cannot be given. {suggest(name, known)}")
-        return tuple(taken)
 
     def with_parameters(self, **parameters: Any) -> "Problem":
         """A copy with new values for some parameters. Solving it compiles nothing again."""
@@ -156,12 +144,19 @@ class Problem:
         return _unpickle, (Portable(arguments | plain_dicts),)
 
     def __repr__(self) -> str:
-        spaces = ", ".join(f"{k}={dict(getattr(self, k))}" for k in ("states", "actions", "disturbances"))
+        groups = ("states", "actions", "disturbances", "recourse")
+        spaces = ", ".join(f"{k}={dict(getattr(self, k))}" for k in groups if getattr(self, k))
         return f"Problem({spaces}; {self.criterion})"
 
 
-def end_role(action: str, side: str) -> str:
-    return f"the {side} end of {action!r}"
+def _fixed(value: Any) -> Any:
+    return MappingProxyType(dict(value)) if isinstance(value, Mapping) else value
+
+
+def _read_derived(derived: Any) -> Mapping[str, Function]:
+    if not isinstance(derived, Mapping | None):
+        raise ModelError(f"derived must be a dict from names to functions, not {derived!r:.60}.")
+    return MappingProxyType(dict(derived or {}))
 
 
 def _unpickle(arguments: dict[str, Any]) -> Problem:
@@ -169,14 +164,16 @@ def _unpickle(arguments: dict[str, Any]) -> Problem:
 
 
 def _read_spaces(spaces: Any, what: str, bare_name: str) -> Spaces:
+    if what != "states" and (spaces is None or (isinstance(spaces, Mapping) and not spaces)):
+        return MappingProxyType({})
     spaces = {bare_name: spaces} if isinstance(spaces, Space) else spaces
     if not (isinstance(spaces, Mapping) and spaces and all(isinstance(s, Space) for s in spaces.values())):
         raise ModelError(
             f"{what} must be a dict from names to rc.Interval, rc.Integers or rc.Finite, not {spaces!r:.80}."
         )
     for name, space in spaces.items():
-        if space.varies and what != "actions":
-            raise ModelError(f"Only an action's ends may be functions. Give numbers for those of {name!r}.")
+        if space.varies and what not in ("actions", "recourse"):
+            raise ModelError(f"Only a decision's ends may be functions. Give numbers for those of {name!r}.")
     return MappingProxyType(dict(spaces))
 
 

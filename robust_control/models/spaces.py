@@ -4,7 +4,7 @@ Inside the library every value is a float *code*: a number stands for itself, a 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -23,7 +23,7 @@ from robust_control.inputs.numbers import (
     whole_number,
 )
 
-Bound = float | Callable[..., Any]
+Bound = float | Sequence[float] | Array | Callable[..., Any]
 
 
 class Space(ABC):
@@ -55,6 +55,10 @@ class Space(ABC):
         """How far a computed value may miss the space and still count as a member."""
         low, high = self.ends
         return 1e-9 * (high - low if self.continuous else 1) + 8 * EPSILON * max(abs(low), abs(high))
+
+    def components(self) -> list["Space"]:
+        """The spaces of a vector's entries. A single value has none."""
+        return []
 
     def members(self) -> Floats:
         """Every code of a discrete space, in increasing order."""
@@ -89,14 +93,27 @@ class Space(ABC):
 class _Range(Space):
     low: Bound
     high: Bound
+    size: int | None = None
 
     def __post_init__(self) -> None:
+        kind = type(self).__name__
+        sizes = set() if self.size is None else {whole_number(self.size, f"{kind}'s size", least=1)}
         for side in ("low", "high"):
             if not callable(end := getattr(self, side)):
-                object.__setattr__(self, side, self._checked(plain(end), f"{type(self).__name__}'s {side}"))
-        low, high = self.ends
-        if not self.varies and low > high:
+                checked = tuple(self._checked(x, f"{kind}'s {side}") for x in _listed(end))
+                sizes |= {len(checked)} if _is_vector(end) else set()
+                object.__setattr__(self, side, checked if _is_vector(end) else checked[0])
+        if len(sizes) > 1 or 0 in sizes:
+            raise ModelError(f"{kind}'s ends and size have lengths {sorted(sizes)}. Give one length, from 1.")
+        object.__setattr__(self, "size", max(sizes, default=None))
+        if not self.varies and np.any(np.greater(*self.ends)):
             raise ModelError(f"{self} is empty. Give the low end first.")
+
+    def components(self) -> list[Space]:
+        return [
+            type(self)(*(end[k] if isinstance(end, tuple) else end for end in self.ends))
+            for k in range(self.size or 0)
+        ]
 
     @abstractmethod
     def _checked(self, end: Any, what: str) -> float: ...
@@ -106,14 +123,28 @@ class _Range(Space):
         return self.low, self.high
 
     def __repr__(self) -> str:
-        low, high = ("<function>" if callable(end) else f"{end:.15g}" for end in self.ends)
-        return f"{type(self).__name__}({low}, {high})"
+        def shown(end: Any) -> str:
+            if isinstance(end, tuple):
+                return f"[{', '.join(map(shown, end))}]"
+            return "<function>" if callable(end) else f"{end:.15g}"
+
+        size = "" if self.size is None else f", size={self.size}"
+        return f"{type(self).__name__}({shown(self.low)}, {shown(self.high)}{size})"
+
+
+def _is_vector(end: Any) -> bool:
+    return isinstance(end, list | tuple | range) or getattr(end, "ndim", 0) > 0
+
+
+def _listed(end: Any) -> list[Any]:
+    return list(map(plain, end if _is_vector(end) else [end]))
 
 
 class Interval(_Range):
     """The real numbers from `low` to `high`, both included.
 
-    For an action, either end may be a function of the state, the parameters and `t`.
+    For a decision, either end may be a function of what is known by then. With `size`, or an array for an
+    end, the variable is a vector.
     """
 
     continuous = True
@@ -138,7 +169,7 @@ class Interval(_Range):
 class Integers(_Range):
     """The whole numbers from `low` to `high`, both included. Functions receive them as `int`.
 
-    For an action, either end may be a function of the state, the parameters and `t`.
+    Ends and `size` are as for `Interval`.
     """
 
     @property
@@ -179,8 +210,8 @@ class Finite(Space):
         listed = tuple(map(plain, values))
         if not listed or not all(is_number(value) or isinstance(value, str) for value in listed):
             raise ModelError(
-                f"Finite takes one or more numbers or strings, not {listed!r:.80}. Give each component of a "
-                "vector its own variable."
+                f"Finite takes one or more numbers or strings, not {listed!r:.80}. For a vector, use "
+                "Integers or Interval with size=."
             )
         if len(set(listed)) < len(listed):
             raise ModelError(f"Finite lists a value twice in {listed!r:.80}. List each value once.")
@@ -257,4 +288,5 @@ def recode(codes: Floats, source: Spaces, target: Spaces, what: str) -> Floats:
 def describe(spaces: Spaces, codes: Floats) -> str:
     """One point as text, such as `stock=3, price=1.5`."""
     values = {name: plain(value) for name, value in decode_columns(spaces, codes).items()}
+    values = {name: value for name, value in values.items() if name.partition("[")[0]}
     return ", ".join(f"{k}={v:.10g}" if isinstance(v, float) else f"{k}={v!r}" for k, v in values.items())

@@ -5,12 +5,14 @@ array of them for a picture with several panels.
 """
 
 from robust_control.plot.simulations import costs, trajectories
-from robust_control.plot.solutions import policy, value, worst_case
+from robust_control.plot.solutions import bid_curve, marginal_value, policy, value, worst_case
 from robust_control.plot.studies import convergence, normality, radius_scores, refinement, reliability
 
 __all__ = [
+    "bid_curve",
     "convergence",
     "costs",
+    "marginal_value",
     "normality",
     "policy",
     "radius_scores",

@@ -5,16 +5,22 @@ from typing import Any
 import numpy as np
 
 from robust_control.errors import ModelError, suggest
+from robust_control.models.vectors import variable_of
 from robust_control.plot.axes import band, dashes, legend, one_panel, place, text
 
 
 def _variable(simulation: Any, name: str | None, dims: int | None = None) -> Any:
     if "payoff" not in getattr(simulation, "attrs", {}) or "policy" not in simulation.dims:
         raise ModelError("Give the Dataset that rc.simulate returned, with its policy dimension.")
-    names = [key for key, array in simulation.items() if dims in (None, array.ndim)]
+    arrays = {key: array for key, array in simulation.items() if array.dims[-1] in ("run", "step")}
+    for key, array in simulation.items():
+        if key not in arrays:  # a vector is drawn by entry, as `level[0]`
+            arrays |= {f"{key}[{k}]": array[..., k].rename(f"{key}[{k}]") for k in range(array.shape[-1])}
+    order = list(simulation)
+    names = sorted((k for k in arrays if dims in (None, arrays[k].ndim)), key=lambda k: order.index(k if k in order else variable_of(k)))
     if name is not None and name not in names:
         raise ModelError(f"{name!r} cannot be drawn here. {suggest(name, names)}")
-    return simulation[names[0] if name is None else name]
+    return arrays[names[0] if name is None else name]
 
 
 def trajectories(simulation: Any, variable: str | None = None, *, ax: Any = None) -> Any:
@@ -37,7 +43,7 @@ def costs(simulation: Any, variable: str | None = None, *, ax: Any = None) -> An
     """
     _variable(simulation, variable)
     default = simulation.attrs["total" if simulation.sizes["run"] > 1 else "payoff"]
-    array, ax = simulation[variable or default], one_panel(ax)
+    array, ax = _variable(simulation, variable or default), one_panel(ax)
     lines: dict[str, Any] = {}
     for label, values in zip(array.policy.values.tolist(), array.values, strict=True):
         line = lines[f"{label} (mean {values.mean():.5g})"] = ax.ecdf(

@@ -21,7 +21,7 @@ from robust_control.tabular.rows import Layer
 def for_laws(
     ball: Ball, confidence: float, problem: Problem, laws: Laws, optimistic: bool
 ) -> tuple[Floats, Guarantee]:
-    spaces, count = problem.disturbances, len(laws.laws)
+    spaces, count = problem.flat.disturbances, len(laws.laws)
     require_samples(laws, spaces, "confidence=")
     ends = [np.array(space.ends, dtype=np.float64) for space in spaces.values()]
     diameter = 0.0

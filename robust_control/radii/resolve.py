@@ -62,7 +62,9 @@ def grid_radii(given: Any, problem: Problem, laws: Laws, optimistic: bool) -> Ra
         raise ModelError(f"SRectangular is for tabular models: a Problem's actions face one law. Use {ball}.")
     radii, guarantee = [0.0] * len(laws.laws), None
     if ball is not None:
-        labelled = [name for name, space in problem.disturbances.items() if space.kind is object]
+        if not problem.disturbances:
+            raise ModelError(f"The problem has no disturbances for {ball} to change. Leave the ball out.")
+        labelled = [name for name, space in problem.flat.disturbances.items() if space.kind is object]
         if labelled and ball.needs_positions:
             raise ModelError(
                 f"{ball} measures distances, but {labelled[0]!r} has labels. Give it numbers instead."

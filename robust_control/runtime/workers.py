@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
+from functools import cache, cached_property
 from numbers import Integral
 from typing import Any, Self, TypeVar
 
@@ -59,6 +59,13 @@ class Workers:
         if self._pool is not None:
             self._pool.shutdown()
 
+    @cached_property
+    def inner(self) -> "Workers":
+        """For a job inside one of the tasks: it stays on that thread, with scratch space of its own."""
+        inner = Workers(1)
+        inner._bills, inner.checkpoint = self._bills, self.checkpoint  # type: ignore[method-assign]
+        return inner
+
     def spend(self, nanoseconds: float) -> None:
         """Count some work, by an estimate that is the same on every machine."""
         self._bills.append(int(nanoseconds))
@@ -66,7 +73,7 @@ class Workers:
     @property
     def spent(self) -> int:
         """The work so far. No task may be running."""
-        self._bills = [sum(self._bills)]
+        self._bills[:] = [sum(self._bills)]
         return self._bills[0]
 
     def checkpoint(self) -> None:

@@ -37,11 +37,14 @@ class Ground:
         scale = 1.0 if self.scale is None else self.scale
         if isinstance(scale, Mapping):
             names = names or self.names
-            if set(scale) != set(names):
+            keys = [
+                name if name in scale else name.partition("[")[0] for name in names
+            ]  # a vector's serves its entries
+            if set(scale) != set(keys):
                 raise ModelError(
                     f"scale names {list(scale)}, but the variables are {list(names) or 'unnamed'}."
                 )
-            scale = [scale[name] for name in names]
+            scale = [scale[key] for key in keys]
         if np.shape(scale) not in ((), (count,)):
             raise ModelError(f"scale={self.scale!r} must have one unit for each of {count} variables.")
         return np.ones(count) * scale

@@ -1,44 +1,66 @@
 """Stepping a `Problem`, with no grid."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from robust_control.arrays import Floats
+from robust_control.arrays import Bools, Floats
 from robust_control.data.laws import read_laws
 from robust_control.errors import ModelError
 from robust_control.functions.calls import Calls
-from robust_control.functions.model import FrozenModel
+from robust_control.functions.model import FrozenModel, final_payments
 from robust_control.grid.leaving import check_next_states
 from robust_control.grid.rules import ActionRules
 from robust_control.inputs.containers import named_columns
 from robust_control.inputs.numbers import as_array
 from robust_control.models.encoding import WIDEN, read_states, split_columns
 from robust_control.models.problem import Problem
-from robust_control.models.spaces import decode_columns
-from robust_control.policies import read_grid_policy
+from robust_control.models.vectors import decode_variables
+from robust_control.policies import read_grid_policy, underlying
+from robust_control.simulation.recorder import Recorder
 from robust_control.simulation.world import PAYMENT, Record, as_runs
+from robust_control.solution.problem import ProblemSolution
+
+_MOST_REDRAWS = 2000
 
 Luck = Callable[[Floats], Floats]  # the runs' disturbances, given their states
 
 
 class GridWorld:
-    def __init__(self, problem: Problem, data: Any, drawing: bool) -> None:
+    def __init__(self, problem: Problem, data: Any, drawing: bool, t0: int) -> None:
+        self._t0 = t0
+        self._alive: list[Callable[[Floats], Bools]] = []
         self._model = FrozenModel(problem)
         self.problem = problem = self._model.problem
-        if drawing and data is None:
+        if drawing and data is None and problem.disturbances:
             raise ModelError("Give data= to draw the disturbances from, or paths= to replay.")
         self.criterion = problem.criterion
         self._laws = read_laws(data, problem) if drawing else None
-        self._rules = ActionRules(self._model)
-        self.names: Sequence[str] = [*problem.states, *problem.actions, *problem.disturbances]
+        whole, respond, *_ = self._model.open_steps
+        self._acting, self._responding = ActionRules(whole), ActionRules(respond) if respond else None
+        self._recorder = Recorder(problem)
+        self.names: Sequence[str] = self._recorder.names
 
     def read_policy(self, policy: Any) -> Any:
-        return read_grid_policy(policy, self.problem)
+        rule = read_grid_policy(policy, self.problem)
+        if self.problem.recourse and rule.recourse is None:
+            raise ModelError(
+                f"The policy gives the actions, but not the recourse {list(self.problem.recourse)}. Pass a pair "
+                "(rule for the actions, rule for the recourse), where either may be a solution."
+            )
+        for each in map(underlying, policy if isinstance(policy, tuple) else [policy]):
+            if isinstance(each, ProblemSolution) and list(each.model.flat.states.items()) == list(
+                self.problem.flat.states.items()
+            ):
+                self._alive.append(partial(each.look_ahead.alive, t=each.criterion.stage_of(self._t0)))
+        return rule
 
     def read_paths(self, paths: Any, one_step: bool) -> Floats:
-        spaces = self.problem.disturbances
+        if not self.problem.disturbances:
+            raise ModelError("The problem has no disturbances to replay. Leave paths= out.")
+        spaces = self.problem.flat.disturbances
         if named_columns(paths) is not None:
             columns = split_columns(paths, spaces, "paths")
         elif len(spaces) == 1:
@@ -56,10 +78,21 @@ class GridWorld:
         return np.stack(codes, axis=-1)
 
     def first_states(self, initial: Any, runs: int, rng: np.random.Generator) -> Floats:
-        spaces, initial = self.problem.states, self.problem.initial if initial is None else initial
+        spaces, initial = self.problem.flat.states, self.problem.initial if initial is None else initial
         if initial is not None:
             states, weights = read_states(initial, spaces, "initial")
             return rng.choice(states, runs, p=weights)
+        states = self._uniform(runs, rng)
+        for _ in range(_MOST_REDRAWS):  # the default leaves out what a solution knows to be a dead end
+            if not (
+                dead := ~np.all([alive(states) for alive in self._alive] + [np.ones(runs, bool)], axis=0)
+            ).any():
+                return states
+            states[dead] = self._uniform(int(dead.sum()), rng)
+        raise ModelError("Nearly every state is a dead end, so none could be drawn. Give initial=.")
+
+    def _uniform(self, runs: int, rng: np.random.Generator) -> Floats:
+        spaces = self.problem.flat.states
         draws = [
             rng.uniform(s.ends[0], s.ends[1], runs) if s.continuous else rng.choice(s.members(), runs)
             for s in spaces.values()
@@ -75,30 +108,32 @@ class GridWorld:
     def step(
         self, rule: Any, states: Floats, luck: Luck, t: int, clock: int, work: int
     ) -> tuple[Floats, Record]:
-        problem = self.problem
-        actions = self._rules.accept(states, rule.actions(states, clock), t).actions
-        points = luck(states)
-        calls = Calls.of_points(states, actions, points)
-        dynamics = self._model.dynamics.at(t, lambda: calls, work)
-        following = dynamics.evaluate(calls)
-        check_next_states(problem, dynamics, calls, following)
-        record = (
-            self.describe(states)
-            | decode_columns(problem.actions, actions)
-            | decode_columns(problem.disturbances, points)
+        flat = self.problem.flat
+        given = rule.actions(states, clock) if rule.actions else np.zeros((len(states), 1))
+        actions, points = self._acting.accept(states, given, t).actions, luck(states)
+        step, calls, recourse = (
+            self._acting.step,
+            Calls.of_points(states, actions, points),
+            np.empty((len(states), 0)),
         )
-        record[PAYMENT] = self._model.payoff.evaluate(t, calls, work)[0]
+        payments = step.payoff.evaluate(t, calls, work)[0]
+        if self._responding is not None:
+            seen = step.dynamics.evaluate(t, calls, work).T
+            responses = self._responding.accept(seen, rule.recourse(seen, clock), t)
+            step, calls, recourse = self._responding.step, responses.calls(), responses.actions
+            payments += step.payoff.evaluate(t, calls, work)[0]
+        dynamics = step.dynamics.at(t, lambda: calls, work)
+        following = dynamics.evaluate(calls)
+        check_next_states(step, dynamics, calls, following)
+        record = self._recorder.record(t, states, np.hstack([actions, recourse]), points, work) | {
+            PAYMENT: payments
+        }
         return np.stack(
-            [s.nearest(x) for s, x in zip(problem.states.values(), following, strict=True)], axis=1
+            [s.nearest(x) for s, x in zip(flat.states.values(), following, strict=True)], axis=1
         ), record
 
     def describe(self, states: Floats) -> Record:
-        return decode_columns(self.problem.states, states)
+        return decode_variables(self.problem.flat.states, states)
 
     def terminal(self, states: Floats) -> Floats:
-        terminal = self._model.terminal
-        return (
-            np.zeros(len(states))
-            if terminal is None
-            else terminal.evaluate(self.criterion.stages, Calls.of_states(states))[0]
-        )
+        return final_payments(self._model, states)

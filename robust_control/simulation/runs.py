@@ -59,17 +59,19 @@ def simulate(
         progress: Whether to show a progress bar.
 
     Returns:
-        Every variable and the stage's `cost` or `reward` over `(policy, run, step)`. Over `(policy, run)`:
+        Every variable, derived quantity and named term, and the stage's `cost` or `reward` over `(policy, run, step)`. Over `(policy, run)`:
         each state's `final_` value, and `total`, which is the discounted sum with any terminal payment or,
         under the average criterion, the mean. A name that the model uses itself gains an underscore.
-        The index of a replayed pandas object is the coordinate `index`.
+        A vector has a further dimension, `<name>_entry`. The index of a replayed pandas object is the coordinate `index`.
     """
     check_model(model)
     criterion, rng = model.criterion, read_rng(rng)
     if data is not None and paths is not None:
         raise ModelError("Give either data= to draw from or paths= to replay, not both.")
     world: World = (
-        TableWorld(model, data) if isinstance(model, TabularMDP) else GridWorld(model, data, paths is None)
+        TableWorld(model, data)
+        if isinstance(model, TabularMDP)
+        else GridWorld(model, data, paths is None, whole_number(t0 or 0, "t0"))
     )
     policies = _labelled(policy, model)
     rules = {label: world.read_policy(each) for label, each in policies.items()}
@@ -110,7 +112,8 @@ def simulate(
 
 
 def _require_no_cycle(criterion: Criterion, policies: dict[Any, Any]) -> None:
-    solutions = [each for each in map(underlying, policies.values()) if isinstance(each, Solution)]
+    rules = [rule for each in policies.values() for rule in (each if isinstance(each, tuple) else [each])]
+    solutions = [each for each in map(underlying, rules) if isinstance(each, Solution)]
     period = max(each.period or 1 for each in (criterion, *(solution.criterion for solution in solutions)))
     if period > 1 and criterion.horizon is None:
         raise ModelError(
@@ -177,13 +180,17 @@ def _dataset(
         return free(name + "_") if name in world.names else name
 
     payoff = free("cost" if criterion.sign > 0 else "reward")
+
+    def labelled(name: str, array: Array, dims: tuple[str, ...]) -> tuple[Any, ...]:
+        return (*dims, *([free(f"{name}_entry")] if array.ndim > len(dims) else [])), writable(array)
+
     variables: dict[str, Any] = {
-        free(name) if name in _DIMS else name: (_DIMS, writable(array)) for name, array in arrays.items()
+        free(name) if name in _DIMS else name: labelled(name, array, _DIMS) for name, array in arrays.items()
     }
     variables |= {payoff: (_DIMS, payments), free("total"): (_DIMS[:2], total)}
     finals = [world.describe(states) for states in ends]
     variables |= {
-        free(f"final_{name}"): (_DIMS[:2], writable(np.stack([final[name] for final in finals])))
+        free(f"final_{name}"): labelled(name, np.stack([final[name] for final in finals]), _DIMS[:2])
         for name in finals[0]
     }
     coords: dict[str, Any] = {

@@ -23,6 +23,7 @@ from robust_control.runtime.workers import Workers
 from robust_control.storage import ball_file, netcdf
 
 if TYPE_CHECKING:
+    import pandas
     import xarray
 
 
@@ -44,7 +45,8 @@ class Solution(ABC):
     """The values and policy of a solved model, in the user's own sign.
 
     States are given by name or position, as single values or arrays that broadcast. `t` is the stage, from
-    0; it wraps in a periodic model, and broadcasts too in `value` and `policy`.
+    0; it wraps in a periodic model, and broadcasts too in `value` and `policy`. A vector lies along a last
+    axis. With `clip=True`, a reading outside its space is moved to the nearest point inside.
 
     Attributes:
         ball: The ball as it was given, or None.
@@ -62,22 +64,62 @@ class Solution(ABC):
     def model(self) -> Any:
         """The model, with its functions as they stood when it was solved."""
 
-    def value(self, /, *state: Any, t: Any = 0, **named: Any) -> Any:
-        """The worst-case cost or reward from a state on. Under the average criterion, the relative value."""
-        values = self._over_stages(self._read_states(state, named), t, self._costs, final=True)
+    def value(self, /, *state: Any, t: Any = 0, clip: bool = False, **named: Any) -> Any:
+        """The worst-case cost or reward from a state on. Under the average criterion, the relative value.
+
+        It is infinite at a dead end.
+        """
+        values = self._over_stages(self._read_states(state, named, clip), t, self._costs, final=True)
         return plain(self.criterion.sign * values)
 
-    def policy(self, /, *state: Any, t: Any = None, **named: Any) -> Any:
+    def policy(self, /, *state: Any, t: Any = None, clip: bool = False, **named: Any) -> Any:
         """The best action at a state, or a dict of them if the problem has several. It is always feasible.
 
         A periodic model needs `t`. In others it is 0 by default.
         """
+        states = self._read_states(state, named, clip)
+        return self._decode_actions(self._over_stages(states, self._given_stage(t), self._policy))
+
+    def _given_stage(self, t: Any) -> Any:
         if t is None and (self.criterion.period or 1) > 1:
             raise ModelError(
                 f"The policy changes over a cycle of {self.criterion.period} stages. Pass t=, from 0."
             )
-        t = 0 if t is None else t
-        return self._decode_actions(self._over_stages(self._read_states(state, named), t, self.actions))
+        return 0 if t is None else t
+
+    def _policy(self, states: Array, t: int) -> Array:
+        return self.actions(states, t)
+
+    def recourse(self, /, *, t: Any = None, clip: bool = False, **seen: Any) -> Any:
+        """The best recourse at a state and a disturbance, or a dict of them if the problem has several.
+
+        Actions may be given too, and default to the policy's. A periodic model needs `t`.
+        """
+        raise ModelError("The model has no recourse. Use policy().")
+
+    def marginal_value(self, name: str, /, *state: Any, t: Any = 0, clip: bool = False, **named: Any) -> Any:
+        """The derivative of `value` along one state variable. For a vector, the gradient along a last axis.
+
+        At a kink it is the mean of the two slopes. For `Integers`, it is the change for one unit more.
+        """
+        raise ModelError("A table's states have no order. Compare their values with value().")
+
+    @abstractmethod
+    def action_values(
+        self, /, *state: Any, t: Any = None, clip: bool = False, **named: Any
+    ) -> "xarray.DataArray":
+        """Over the actions at one state: the cost or reward of each, if the policy is followed afterwards.
+
+        It is NaN for an action that is not allowed.
+        """
+
+    @abstractmethod
+    def table(self, /, *, clip: bool = False, **axes: Any) -> "pandas.DataFrame":
+        """The decisions and the value at every combination of some states and stages `t`.
+
+        A sequence makes an axis, a single value is held, and a state that is left out runs over its nodes.
+        Given the disturbance too, the table has the recourse.
+        """
 
     def _over_stages(
         self, states: Array, t: Any, answer: Callable[[Any, int], Array], final: bool = False
@@ -105,7 +147,7 @@ class Solution(ABC):
         return found.reshape(shape + found.shape[1:])
 
     @abstractmethod
-    def _read_states(self, state: tuple[Any, ...], named: dict[str, Any]) -> Array:
+    def _read_states(self, state: tuple[Any, ...], named: dict[str, Any], clip: bool = False) -> Array:
         """Codes, with the variables on a last axis."""
 
     @abstractmethod
@@ -119,11 +161,11 @@ class Solution(ABC):
     def _decode_actions(self, codes: Array) -> Any: ...
 
     @abstractmethod
-    def worst_case(self, /, *state: Any, t: int = 0, **named: Any) -> Empirical:
+    def worst_case(self, /, *state: Any, t: int = 0, clip: bool = False, **named: Any) -> Empirical:
         """Nature's law at one state: of the disturbance or, in a tabular model, of the next state."""
 
     @abstractmethod
-    def nominal_case(self, /, *state: Any, t: int = 0, **named: Any) -> Empirical:
+    def nominal_case(self, /, *state: Any, t: int = 0, clip: bool = False, **named: Any) -> Empirical:
         """The law around which `worst_case` is taken."""
 
     def action_probabilities(self, state: Any, t: int = 0) -> Floats:
@@ -140,7 +182,7 @@ class Solution(ABC):
 
     @property
     def grid(self) -> dict[str, Floats]:
-        """The nodes used for each `Interval`. Passing this as `grid=` repeats them."""
+        """The nodes used for each `Interval`. As `grid=`, they give the plain multilinear scheme on those nodes."""
         return {}
 
     @cached_property
@@ -246,7 +288,9 @@ class Solution(ABC):
         except ModelError as obstacle:
             return f"unknown: {obstacle}"
         if error == 0:
-            return f"at most {self.error_bound:.1e}"
+            return f"{'about' if self.grid else 'at most'} {self.error_bound:.1e}"
+        if error == np.inf:
+            return "unknown: feasible= leaves a set too thin for nodes. Solve without grid= for the remedy"
         share = f" ({100 * error / abs(self.objective):.2g}%)" if self.objective else ""
         return f"about {error + self.error_bound:.2g}{share}"
 

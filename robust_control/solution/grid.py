@@ -15,6 +15,7 @@ from robust_control.grid.look_ahead import GridLookAhead
 from robust_control.grid.scheme import NodeStage, Offers
 from robust_control.grid.values import GridValues, initial_weights
 from robust_control.models.spaces import decode_columns
+from robust_control.models.vectors import present
 from robust_control.radii import Radii
 from robust_control.runtime.workers import Workers
 from robust_control.solution.base import Played
@@ -41,9 +42,9 @@ class GridSolution(ProblemSolution):
     def approximation_error(self) -> float:
         if self._error is None:
             look = self.look_ahead
-            look.model.require_unchanged()
+            look.require_unchanged()
             with Workers() as workers:
-                decisions = [name for name in look.plan.actions if self.model.actions[name].continuous]
+                decisions = [name for name in look.plan.decisions if self.model.flat.spaces[name].continuous]
                 if thin_set(look, decisions):
                     self._error = np.inf
                 else:
@@ -58,24 +59,24 @@ class GridSolution(ProblemSolution):
 
     def state_axes(self) -> dict[str, Array]:
         nodes = self.look_ahead.plan.states
-        return {name: space.decode(nodes[name]) for name, space in self.model.states.items()}
+        return {name: space.decode(nodes[name]) for name, space in self.model.flat.states.items()}
 
     def node_values(self, t: int) -> Floats:
-        return self.criterion.sign * (self.values.relative[t] + self.values.levels[t])
+        costs, region = self.values.relative[t] + self.values.levels[t], self.look_ahead.region(t)
+        return self.criterion.sign * (costs if region is None else np.where(region.alive, costs, np.inf))
 
     def initial_weights(self) -> Floats:
-        return initial_weights(self.model, self.values.grid)
+        return initial_weights(self.model, self.values.grid, self.values.start)
 
     def played(self, workers: Workers) -> Iterator[Played]:
-        offers = Offers(self.look_ahead, workers)
+        offers = Offers(look := self.look_ahead, workers)
         for t, actions in enumerate(self.values.decisions):
             choices = offers.at(t)
             rows = choices.nearest_rows(actions)
             if not np.array_equal(choices.actions[rows], actions):
                 choices = choices.holding(actions, rows)
-            yield Played(
-                NodeStage(self.look_ahead, choices, t, workers), self.values.future(t), Mix.pure(rows)
-            )
+            stage = NodeStage(look, look.at(t).whole, choices, workers)
+            yield Played(stage, look.future(self.values, t, workers), Mix.pure(rows))
 
     def same_data(self) -> dict[str, Any]:
         return {"data": self.laws, "grid": self.look_ahead.plan}
@@ -86,21 +87,30 @@ class GridSolution(ProblemSolution):
 
     def to_xarray(self) -> "xarray.Dataset":
         problem, stages = self.model, range(self.criterion.stages)
-        shape, names = (len(stages), *self.values.grid.shape), tuple(problem.states)
-        taken = "value" in problem.states or "value" in problem.actions
+        shape, names = (len(stages), *self.values.grid.shape), tuple(problem.flat.states)
+        taken = "value" in problem.flat.states or "value" in problem.flat.actions
         arrays = {
             "value_function" if taken else "value": np.reshape([self.node_values(t) for t in stages], shape)
         }
-        arrays |= decode_columns(problem.actions, np.reshape(self.values.decisions, (*shape, -1)))
+        alive = np.isfinite(next(iter(arrays.values())))
+        for name, chosen in present(
+            decode_columns(problem.flat.actions, np.reshape(self.values.decisions, (*shape, -1)))
+        ).items():
+            arrays[name] = (
+                chosen if alive.all() else np.where(alive, chosen, "" if chosen.dtype == object else np.nan)
+            )
         return self._dataset({name: (names, array) for name, array in arrays.items()}, self.state_axes())
 
     def _size(self) -> str:
         plan = self.look_ahead.plan
-        nodes = " × ".join(f"{len(axis):,} {name}" for name, axis in {**plan.states, **plan.actions}.items())
+        nodes = " × ".join(
+            f"{len(axis):,} {name}" for name, axis in present({**plan.states, **plan.decisions}).items()
+        )
         samples = sum(law.size or 0 for law in self.laws.laws)
         return f"{nodes}; {samples:,} samples" if samples else nodes
 
     def _slow_functions(self) -> str:
-        model = self.look_ahead.model
-        slow = " and ".join(each.function.role for each in (model.dynamics, model.payoff) if each.slow)
+        slow = " and ".join(
+            dict.fromkeys(each.function.role for each in self.look_ahead.functions.values() if each.slow)
+        )
         return slow and f"{slow} ran point by point; plain arithmetic on numbers and arrays is far faster"

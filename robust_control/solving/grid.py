@@ -8,11 +8,12 @@ from robust_control.accuracy.landmarks import Landmarks
 from robust_control.accuracy.refinement import DEFAULT_ACCURACY, Refinement, Round
 from robust_control.accuracy.thin_sets import thin_set
 from robust_control.data.laws import read_laws
-from robust_control.errors import ConvergenceError
+from robust_control.errors import ConvergenceError, DeadEndError
 from robust_control.functions.model import FrozenModel
-from robust_control.grid.discretisation import Discretisation, with_knots
+from robust_control.grid.dead_ends import with_regions
+from robust_control.grid.discretisation import Discretisation, discretise, with_knots
 from robust_control.grid.iteration import Earlier, Iteration
-from robust_control.grid.look_ahead import GridLookAhead
+from robust_control.grid.look_ahead import GridLookAhead, free_decisions
 from robust_control.grid.nodes import default_counts, read_grid
 from robust_control.models.problem import Problem
 from robust_control.policies import read_grid_policy
@@ -37,12 +38,19 @@ def solve_grid(problem: Problem, request: Request) -> GridSolution:
     laws = read_laws(request.data, problem)
     radii = grid_radii(request.ball, problem, laws, request.optimistic)
     policy = None if request.policy is None else read_grid_policy(request.policy, problem, request.threads)
-    actions, earlier = {} if policy else problem.actions, _earlier(request.start, problem)
+    actions, earlier = free_decisions(problem, policy), _earlier(request.start, problem)
     given, named, refined = _scheme(problem, request)
     landmarks = Landmarks(model, policy)
     adviser = Adviser(model, laws, named, landmarks, actions)
     if given is not None:
-        plan = given if policy is None else replace(given, actions={}, polishing=None)
+        plan = given
+        if set(given.decisions) != set(actions):  # another policy's
+            plan = discretise(model, default_counts(problem) | given.intervals(problem), actions)
+            plan = replace(given, actions=plan.actions, recourse=plan.recourse)
+            free = tuple(k for k in given.polishing.names if k in actions) if given.polishing else ()
+            plan = replace(
+                plan, polishing=given.polishing._replace(names=free) if given.polishing and free else None
+            )
         plan = replace(plan, states={**plan.states, **with_knots(problem, plan.states, laws)})
     elif refined:
         plan = adviser.first()
@@ -54,7 +62,10 @@ def solve_grid(problem: Problem, request: Request) -> GridSolution:
     with workers, Progress(request.progress, None if refined and not look.exact else problem.horizon) as bar:
         iteration = Iteration(workers, bar, request.tol, request.prune)
         if not refined or look.exact:
-            solved = iteration.solve(look, earlier)
+            try:
+                solved = iteration.solve(look, earlier)
+            except DeadEndError:
+                solved = iteration.solve(look := with_regions(look, workers), earlier)
             return GridSolution(look, solved, radii, refined, 0.0 if look.exact else None)
         if complaint := thin_set(
             look, [k for k, space in actions.items() if space.continuous and k not in named]
@@ -75,13 +86,15 @@ def _scheme(problem: Problem, request: Request) -> tuple[Discretisation | None, 
     if isinstance(grid, Draft):
         return grid.plan, read_grid(problem, grid.grid), True
     if grid is None and isinstance(evaluated, GridSolution):
-        own, wanted = ({**each.states, **each.disturbances} for each in (evaluated.model, problem))
+        own, wanted = ({**each.flat.states, **each.flat.disturbances} for each in (evaluated.model, problem))
         if evaluated.refined and list(own.items()) == list(wanted.items()) and not problem.grid:
             return evaluated.look_ahead.plan, {}, True
         if not evaluated.refined and request.accuracy is None:
             grid = {k: nodes for k, nodes in evaluated.grid.items() if k in own and own[k] == wanted.get(k)}
     named = read_grid(problem, grid)
-    chosen = bool(named) and all(name in named for name, space in problem.states.items() if space.continuous)
+    chosen = bool(named) and all(
+        name in named for name, space in problem.flat.states.items() if space.continuous
+    )
     return None, named, request.accuracy is not None or not chosen
 
 
@@ -98,13 +111,13 @@ def _shortfall(best: Round, obstacle: str, accuracy: float | None, named: dict[s
     return (
         f"The objective's error is about {best.error:.3g}, or {100 * wanted * best.shortfall:.3g}%, above "
         f"the {100 * wanted:g}% wanted: {obstacle}. Most of it comes from {cause}. The best result is this "
-        f"error's .solution. You can {', '.join(remedies)}, or choose every state's nodes with grid=."
+        f"error's .solution. You can {', '.join(remedies)}, or choose every state's nodes with grid= and no accuracy=."
     )
 
 
 def _earlier(start: Any, problem: Problem) -> Earlier | None:
     if start is None:
         return None
-    if not (isinstance(start, GridSolution) and set(start.model.states) == set(problem.states)):
+    if not (isinstance(start, GridSolution) and set(start.model.flat.states) == set(problem.flat.states)):
         raise other_start()
     return Earlier(start.model, start.values)

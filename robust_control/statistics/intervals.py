@@ -90,7 +90,7 @@ def sampling_interval(
         raise ModelError("There is no interval for the average criterion. Solve with a discount close to 1.")
     laws = solution.laws
     if laws is not None:
-        require_samples(laws, solution.model.disturbances, "A confidence interval")
+        require_samples(laws, solution.model.flat.disturbances, "A confidence interval")
     else:
         _require_every_row(solution.model)
     case, ambiguity = Case(solution.model, laws), solution.radii.ambiguity

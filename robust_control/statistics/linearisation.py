@@ -54,7 +54,7 @@ def respond(
         noise, bends = _noise(
             stage, own, batch, influence, worst.q, np.empty(0) if counts is None else counts
         )
-        return side * worst.value, stage.links(own, atoms), noise, bends
+        return side * worst.value, stage.links(own, atoms, future), noise, bends
 
     widths = stage.widths[rows // slots]
     blocks = cuts(widths, min(_BLOCK_OUTCOMES, max(widths.sum() / workers.threads, 2**15)))

@@ -57,9 +57,9 @@ def regret_bound(solution: Solution, **options: Any) -> RegretBound:
     sign, errors = solution.criterion.sign, solution.error_bound + best.error_bound
     errors += solution.approximation_error + best.approximation_error
     gap = sign * (solution.objective - best.objective)
-    widest = (
-        gap if solution.criterion.average else (sign * (solution.node_values(0) - best.node_values(0))).max()
-    )
+    alive = np.isfinite(solution.node_values(0))
+    gaps = sign * (solution.node_values(0)[alive] - best.node_values(0)[alive])
+    widest = gap if solution.criterion.average else gaps.max()
     return RegretBound(gap + errors, guarantee.confidence, float(widest) + errors)
 
 

@@ -67,7 +67,7 @@ class Case(NamedTuple):
     def _with_samples(self, samples: list[Floats]) -> "Case":
         assert self.laws is not None
         # Draws are independent by construction, and the order of a fold says nothing about the data.
-        laws = tuple(sample_law(part, self.model.disturbances, independent=True) for part in samples)
+        laws = tuple(sample_law(part, self.model.flat.disturbances, independent=True) for part in samples)
         return Case(self.model, replace(self.laws, laws=laws, series=None))
 
     def folds(self, folds: Any, shuffle: bool, rng: np.random.Generator) -> Iterator[tuple["Case", "Case"]]:

@@ -146,7 +146,7 @@ def _default_radii(ball: Ball, case: Case, size: float) -> Floats:
         points, weights = (
             np.concatenate([getattr(law, part) for law in case.laws.laws]) for part in ("points", "weights")
         )
-        names = tuple(case.model.disturbances)
+        names = tuple(case.model.flat.disturbances)
     radii = ball.radius_for(_STANDARD_ERRORS / np.sqrt(size), points, weights / weights.sum(), names)
     return np.union1d(np.minimum(radii, ball.largest_radius), [0.0])
 

@@ -10,7 +10,8 @@ from robust_control.errors import ModelError
 from robust_control.functions.model import FrozenModel
 from robust_control.grid.choices import Choices
 from robust_control.grid.discretisation import Polishing, discretise
-from robust_control.grid.look_ahead import GridLookAhead, GridPolicy
+from robust_control.grid.look_ahead import GridLookAhead, GridPolicy, free_decisions
+from robust_control.grid.region import Region
 from robust_control.grid.stage import CHUNK
 from robust_control.grid.values import GridValues
 from robust_control.runtime.workers import Workers
@@ -33,6 +34,10 @@ def pack(look: GridLookAhead, values: GridValues) -> Contents:
         **{f"nodes{k}": axis for k, axis in enumerate(nodes.values())},
         **{f"model_{name}": array for name, array in signature.grid_behaviour(look, probes).items()},
     }
+    arrays |= {f"passed{k}": nodes for k, nodes in enumerate(plan.passed.values())}
+    if look.regions is not None:
+        arrays["margins"] = np.array([region.margins for region in look.regions])
+        arrays["stand_ins"] = np.array([region.stand_ins for region in look.regions])
     programs = signature.programs(look)
     arrays |= {f"numbers{k}": np.append(numbers, 0) for k, (_, numbers) in enumerate(programs.values())}
     description = {
@@ -41,7 +46,13 @@ def pack(look: GridLookAhead, values: GridValues) -> Contents:
         "gain": values.gain,
         "nodes": list(nodes),
         "laws": pack_laws(look.laws, arrays),
-        "scheme": {"detail": plan.detail, "curved": plan.curved, "polishing": plan.polishing},
+        "scheme": {
+            "detail": plan.detail,
+            "curved": plan.curved,
+            "polishing": plan.polishing,
+            "density": plan.density,
+            "passed": list(plan.passed),
+        },
     }
     return Contents(description, arrays)
 
@@ -53,15 +64,24 @@ def unpack(
     (description, arrays), problem = contents, model.problem
     nodes = {name: arrays[f"nodes{k}"] for k, name in enumerate(description["nodes"])}
     try:
-        plan = discretise(model, nodes, {} if policy else problem.actions)
+        plan = discretise(model, nodes, free_decisions(problem, policy))
         if scheme := description.get("scheme"):
             polishing = scheme["polishing"] and Polishing(
                 tuple(scheme["polishing"][0]), scheme["polishing"][1]
             )
             plan = replace(plan, detail=scheme["detail"], curved=tuple(scheme["curved"]), polishing=polishing)
-        look = GridLookAhead(
-            model, unpack_laws(description["laws"], arrays, problem.disturbances), ambiguity, plan, policy
-        )
+            passed = {name: arrays[f"passed{k}"] for k, name in enumerate(scheme.get("passed", ()))}
+            plan = replace(plan, density=scheme.get("density", plan.density), passed=passed)
+        laws = unpack_laws(description["laws"], arrays, problem.flat.disturbances)
+        look = GridLookAhead(model, laws, ambiguity, plan, policy)
+        if "margins" in arrays:
+            look = look.on(
+                plan,
+                [
+                    Region(look.grid, *each)
+                    for each in zip(arrays["margins"], arrays["stand_ins"], strict=True)
+                ],
+            )
         behaviour = signature.grid_behaviour(look, arrays["probes"])
     except ModelError as error:
         raise signature.other_model(path, str(error).rstrip(".")) from error
@@ -70,7 +90,7 @@ def unpack(
     with Workers() as workers:
         stages, version_1 = range(problem.criterion.stages), description["version"] == 1
         if policy is not None:
-            decisions = [look.offer(look.grid.points, t, workers).actions for t in stages]
+            decisions = [look.at(t).first.offer(look.points(t), workers).actions for t in stages]
             if not version_1 and signature.differs(np.array(decisions), arrays["decisions"]):
                 raise signature.other_policy(path)
         elif version_1:
@@ -83,10 +103,25 @@ def unpack(
         relative, levels = list(arrays["relative"]), arrays["levels"].tolist()
         bends = list(arrays.get("bends", np.empty((len(levels), 0, 0))))
         values = GridValues(
-            look.grid, relative, levels, bends, decisions, problem.criterion.discount, description["gain"]
+            look.grid,
+            relative,
+            levels,
+            bends,
+            decisions,
+            problem.criterion.discount,
+            description["gain"],
+            look.region(0),
         )
 
         slack = 2 * description["error_bound"]
+        if (
+            plan.corrected
+            and problem.horizon is None
+            and look.at(0).ahead(values.future(0), workers).later_steps
+        ):
+            slack += (
+                description["approximation_error"] or 0
+            )  # the file does not hold the tables that were held
         if (
             not version_1
             and not _same_programs(path, look, contents)
@@ -108,20 +143,20 @@ def _same_programs(path: Any, look: GridLookAhead, contents: Contents) -> bool:
             if signature.differs(found[role][1], contents.arrays[f"numbers{k}"][:-1]):
                 raise signature.other_model(path, f"a number that {role} reads has changed")
             same += 1
-    return same == len(look.model.by_role)
+    return same == len(look.functions)
 
 
 def _explains(look: GridLookAhead, values: GridValues, slack: float, workers: Workers) -> bool:
     """Whether the decisions are allowed, and give the values, at every node and stage."""
-    states = look.grid.points
     for t, actions in enumerate(values.decisions):
-        future, saved = values.future(t), values.relative[t] + values.levels[t]
-        for low, high in cuts(look.nature.facing(states, t).size, CHUNK):
+        states, mover = look.points(t), look.at(t).first
+        future, saved = look.future(values, t, workers), values.relative[t] + values.levels[t]
+        for low, high in cuts(mover.facing(states).size, CHUNK):
             try:
                 look.rules.accept(states[low:high], actions[low:high], t)
             except ModelError:
                 return False
-            _, found = look.follow(Choices.single(states[low:high], actions[low:high]), t, future, workers)
+            _, found = mover.follow(Choices.single(states[low:high], actions[low:high]), future, workers)
             gaps = np.abs(found.values + values.offset(t) - saved[low:high])
             if not (
                 gaps <= slack * len(values.decisions) + 1e-10 * (found.magnitude + np.abs(saved[low:high]))
@@ -133,8 +168,8 @@ def _explains(look: GridLookAhead, values: GridValues, slack: float, workers: Wo
 def _in_slots(look: GridLookAhead, rows: Any, t: int) -> Floats:
     """Version 1 numbered the actions. A range that varies had its low end, the nodes, and its high end."""
     columns, nodes = [], look.plan.actions
-    places = np.unravel_index(rows % look.slots, look.rules.shape(nodes))
-    for (name, space), place in zip(look.problem.actions.items(), places, strict=True):
+    places = np.unravel_index(rows % look.at(t).whole.slots, look.rules.shape(nodes))
+    for (name, space), place in zip(look.problem.flat.actions.items(), places, strict=True):
         if space.varies:
             low, high, _ = look.rules.ends(name, look.grid.points, t)
             inner = nodes[name].take(place - 1, mode="clip")

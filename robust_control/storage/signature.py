@@ -3,20 +3,24 @@
 import hashlib
 import json
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from robust_control.arrays import Array, Floats, offsets, product
+from robust_control.arrays import Array, Bools, Floats, offsets, product
 from robust_control.errors import ModelError
 from robust_control.functions.calls import Calls
 from robust_control.functions.evaluator import Evaluators
+from robust_control.functions.steps import Step
 from robust_control.grid.look_ahead import GridLookAhead
+from robust_control.grid.rules import ActionRules
 from robust_control.grid.scheme import terminal_costs
 from robust_control.grid.values import initial_weights
 from robust_control.inputs.numbers import is_number
 from robust_control.models.criterion import Criterion
 from robust_control.models.problem import Problem
+from robust_control.models.vectors import flatten
 from robust_control.tabular.mdp import TabularMDP
 
 _PROBES = 2048
@@ -37,16 +41,17 @@ def tabular_outline(mdp: TabularMDP) -> dict[str, Any]:
 def problem_outline(problem: Problem) -> dict[str, Any]:
     """What must match exactly."""
     facts = _outline(problem, problem.criterion)
-    for group in ("states", "actions", "disturbances"):
+    for group in ("states", "actions", "disturbances", *(["recourse"] if problem.recourse else [])):
         facts[group] = [
             [
                 name,
                 type(space).__name__,
                 *(None if callable(x) else x for x in getattr(space, "values", space.ends)),
             ]
-            for name, space in getattr(problem, group).items()
+            for name, space in flatten(getattr(problem, group)).items()
         ]
-    return facts | {"outside": problem.outside, "functions": sorted(problem.functions())}
+    roles = sorted(formula.role for formula in problem.formulas.by_key.values())
+    return facts | {"outside": problem.outside, "functions": roles}
 
 
 def choose_probes(look: GridLookAhead) -> Floats:
@@ -60,35 +65,35 @@ def choose_probes(look: GridLookAhead) -> Floats:
         [
             np.arange(count) % problem.criterion.stages,
             rng.choice(look.grid.points, count),
-            np.clip(1.2 * rng.random((count, len(problem.actions))) - 0.1, 0, 1),
+            np.clip(1.2 * rng.random((count, len(problem.flat.actions))) - 0.1, 0, 1),
             rng.choice(np.concatenate(points), count),
+            np.clip(1.2 * rng.random((count, len(problem.flat.recourse))) - 0.1, 0, 1),
         ]
     )
 
 
 def grid_behaviour(look: GridLookAhead, probes: Floats) -> dict[str, Floats]:
-    problem, model = look.problem, look.model
+    problem, (whole, respond, *_) = look.problem, look.model.steps
     found: dict[str, list[Array]] = defaultdict(list)
-    found["initial"].append(initial_weights(problem, look.grid))
+    found["initial"].append(initial_weights(problem, look.grid, look.region(0)))
     found["terminal"].append(terminal_costs(look))
     stages = probes[:, 0].astype(np.int64)
     by_stage = np.split(probes[np.argsort(stages, kind="stable"), 1:], offsets(np.bincount(stages))[1:-1])
     for t, own in enumerate(by_stage):
-        states, places, points = np.split(own, np.cumsum([len(problem.states), len(problem.actions)]), axis=1)
-        actions = np.empty(places.shape)
-        for k, (name, space) in enumerate(problem.actions.items()):
-            low, high, _ = look.rules.ends(name, states, t)
-            found["actions"] += [low, high]
-            wanted = low + places[:, k] * (high - low)
-            actions[:, k] = (
-                wanted if space.continuous else np.rint(wanted) if space.varies else space.nearest(wanted)
-            )
-        calls = Calls.of_points(states, actions, points)
-        if model.feasible is not None:
-            found["feasible"].append(allowed := _results(model.feasible, t, calls) != 0)
-            calls = Calls.of_points(states[allowed], actions[allowed], points[allowed])
-        found["dynamics"].append(_results(model.dynamics, t, calls))
-        found["payoff"].append(_results(model.payoff, t, calls))
+        states, places, points, later_places = np.split(
+            own, np.cumsum(list(map(len, problem.flat[:3]))), axis=1
+        )
+        seen, allowed = _try_step(whole, t, states, places, points, found)
+        if respond is not None and (defined := np.isfinite(seen).all(axis=1)).any():
+            with suppress(ModelError):
+                _try_step(
+                    respond,
+                    t,
+                    seen[defined],
+                    later_places[allowed][defined],
+                    np.zeros((defined.sum(), 1)),
+                    found,
+                )
     numeric = {k: np.ravel(v) for k, v in problem.parameters.items() if is_number(v) or hasattr(v, "ndim")}
     found["parameters"] = [np.zeros(1)] + [
         numeric[k] for k in sorted(numeric) if numeric[k].dtype.kind in "bif"
@@ -96,11 +101,28 @@ def grid_behaviour(look: GridLookAhead, probes: Floats) -> dict[str, Floats]:
     return {name: np.concatenate(parts).astype(np.float64) for name, parts in found.items()}
 
 
+def _try_step(
+    step: Step, t: int, inputs: Floats, places: Floats, points: Floats, found: dict[str, list[Array]]
+) -> tuple[Floats, Bools]:
+    """Add what it does to `found`. Returns its outputs where the decisions are allowed, and those places."""
+    rules, allowed = ActionRules(step), np.ones(len(inputs), dtype=bool)
+    actions = rules.at_places(inputs, places, t)
+    for name in step.decisions:
+        found["actions"] += rules.ends(name, inputs, t, actions)[:2]
+    if step.feasible is not None:
+        allowed = _results(step.feasible, t, Calls.of_points(inputs, actions, points)) != 0
+        found["feasible"].append(allowed)
+    calls = Calls.of_points(inputs[allowed], actions[allowed], points[allowed])
+    found["dynamics"].append(outputs := _results(step.dynamics, t, calls))
+    found["payoff"].append(_results(step.payoff, t, calls))
+    return outputs.reshape(len(step.outputs), -1).T, allowed
+
+
 def _results(evaluators: Evaluators, t: int, calls: Calls) -> Floats:
     try:
         return evaluators.at(t, lambda: calls).unchecked(calls).ravel()
     except ModelError:  # a function may fail where the solve never called it, and must still be saved
-        return np.full(evaluators.function.results.count * len(calls.rows), np.nan)
+        return np.full(evaluators.function.count * len(calls.rows), np.nan)
 
 
 def programs(look: GridLookAhead) -> dict[str, tuple[str, Floats]]:
@@ -109,7 +131,7 @@ def programs(look: GridLookAhead) -> dict[str, tuple[str, Floats]]:
     Where the formulas are the same, the numbers show any change, however few points it touches.
     """
     found: dict[str, tuple[str, Floats]] = {}
-    for role, evaluators in look.model.by_role.items():
+    for role, evaluators in look.functions.items():
         stages = range(look.problem.criterion.stages if evaluators.timed else 1)
         traced = [
             evaluators.program(t) for t in ([look.problem.criterion.stages] if role == "terminal" else stages)

@@ -33,7 +33,7 @@ def refinement(
     problem: Problem,
     ball: AnyBall = None,
     *,
-    data: Any,
+    data: Any = None,
     grids: Any,
     n_jobs: int | None = None,
     checkpoint: Any = None,
@@ -51,7 +51,7 @@ def refinement(
     if not isinstance(problem, Problem):
         raise ModelError("refinement takes an rc.Problem: a tabular model has no grid to refine.")
     problem, progress = freeze_problem(problem), options.pop("progress", None)
-    spaces = {**problem.states, **problem.actions, **problem.disturbances}
+    spaces = problem.flat.spaces
     names = [name for name, space in spaces.items() if space.continuous]
     grids = [grid if isinstance(grid, Mapping) else dict.fromkeys(names, grid) for grid in grids]
     chosen = [default_counts(problem) | read_grid(problem, grid) for grid in grids]
@@ -67,8 +67,8 @@ def refinement(
             "grids must list two or more grids from coarse to fine, for a problem with an Interval."
         )
 
-    points = product(axes_of(problem.states, chosen[-1], 64, "states"))
-    states = decode_columns(problem.states, points[:: -(-len(points) // _MOST_COMPARED)])
+    points = product(axes_of(problem.flat.states, chosen[-1], 64, "states"))
+    states = decode_columns(problem.flat.states, points[:: -(-len(points) // _MOST_COMPARED)])
     options = {"threads": 1} | options | {"progress": False}
     settings = {"study": "refinement", "model": repr(problem), "ball": repr(ball)}
     settings |= describe_options({"grids": grids, "options": describe_options(options)})
@@ -76,11 +76,12 @@ def refinement(
     folder.claim(settings)
     work = partial(_measure, problem, ball, chosen, states, options | {"data": read_laws(data, problem)})
     results = run_tasks(work, [(0, k) for k in range(len(grids))], n_jobs, folder, progress)
+    values = results[:, 2:][:, np.isfinite(results[:, 2:]).all(axis=0)]  # not those of dead ends
     order, limit = _extrapolate(spacing, results[:, 0], results[:, 1].max())
     return labelled(problem, {"grid": np.arange(len(grids))}, settings).assign(
         objective=("grid", results[:, 0]),
         spacing=("grid", spacing),
-        change=("grid", np.append(np.nan, np.abs(np.diff(results[:, 2:], axis=0)).max(axis=1))),
+        change=("grid", np.append(np.nan, np.abs(np.diff(values, axis=0)).max(axis=1, initial=0))),
         order=order,
         extrapolated=limit,
     )

@@ -17,7 +17,7 @@ from robust_control.functions.model import freeze_problem
 from robust_control.inputs.containers import PerStage
 from robust_control.inputs.numbers import is_number, read_rng, whole_number
 from robust_control.models.problem import Problem
-from robust_control.models.spaces import decode_columns
+from robust_control.models.vectors import decode_variables
 from robust_control.runtime.memory import require_memory
 from robust_control.runtime.progress import Progress
 from robust_control.sets.base import Ball
@@ -104,7 +104,7 @@ def _as_given(case: Case) -> tuple[Any, Any]:
     stages = []
     for law in case.laws.laws:
         assert law.samples is not None
-        columns = decode_columns(case.model.disturbances, law.samples)
+        columns = decode_variables(case.model.flat.disturbances, law.samples)
         stages.append(columns if len(columns) > 1 else next(iter(columns.values())))
     return case.model, PerStage(stages) if case.laws.splits else stages[0]
 
@@ -183,7 +183,9 @@ class Study:
         if self.truth.laws is not None:
             draws = max(self.sizes) * len(self.truth.laws.laws)
             require_memory(
-                100 * draws * len(self.truth.model.disturbances), f"{draws:,} samples", "Use smaller sizes."
+                100 * draws * len(self.truth.model.flat.disturbances),
+                f"{draws:,} samples",
+                "Use smaller sizes.",
             )
         self._progress = options.pop("progress", None)
         # One thread a trial: the workers fill the cores, and their number cannot affect any rounding.

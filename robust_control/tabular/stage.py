@@ -121,7 +121,7 @@ class TabularStage(SampledStage):
         )  # fmt: skip
         return means
 
-    def links(self, rows: Ints, atoms: Atoms) -> Links:
+    def links(self, rows: Ints, atoms: Atoms, future: Future) -> Links:
         bounds = offsets(atoms.size)
         links = Links(bounds, np.empty(bounds[-1], np.uint32), np.empty(bounds[-1]))
         kernel.close_up(*atoms, *links)

@@ -1,0 +1,49 @@
+"""The chain of steps through one stage."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from robust_control.bellman.stage import Future
+from robust_control.errors import ModelError
+from robust_control.grid.mover import Mover
+from robust_control.grid.tables import Relay, Tables
+from robust_control.runtime.workers import Workers
+
+_MOST_KEPT_ROWS = 2**24
+
+
+@dataclass(frozen=True, eq=False)
+class Passage:
+    """`first` chooses the actions. It is `whole`, unless nature's problem has a table of its own."""
+
+    whole: Mover
+    first: Mover
+    respond: Relay | None
+    nature: Relay | None
+    curved: bool  # the tables allow for curvature
+
+    def ahead(
+        self, future: Future, workers: Workers, kept: dict[Any, Any] | None = None, held: Tables | None = None
+    ) -> Future:
+        """The future with the later steps' tables. `kept` stores their offers, and `held` makes it steady."""
+        relays = [each for each in (self.respond, self.nature) if each is not None]
+        if not relays:
+            return future
+        solved: dict[Any, Any] = {}
+        future, kept = (
+            future._replace(later_steps=Tables(solved, held is not None)),
+            {} if kept is None else kept,
+        )
+        for relay in relays:
+            step = relay.mover.step
+            if relay.grid is not None and (held is None or not held.solved or step in held.solved):
+                # A function may fail at a node that nothing leads to. If a real point fails, that will raise.
+                with suppress(ModelError):
+                    offers = kept.get(step) or relay.offers(workers)
+                    if relay.grid.count * relay.mover.slots * (step.problem.period or 1) <= _MOST_KEPT_ROWS:
+                        offers = kept[step] = list(offers)
+                    solved[step] = relay.solve_table(
+                        offers, future, self.curved, held and held.solved.get(step), workers
+                    )
+        return future
