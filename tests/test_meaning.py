@@ -7,6 +7,7 @@ import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
@@ -139,6 +140,35 @@ def test_a_rare_error_is_raised():
 )
 def test_arrays_do_not_mix_their_points(cost):
     assert values(cost, n=rc.Integers(0, 999)).values.tolist() == [cost(n) for n in range(1000)]
+
+
+@pytest.mark.parametrize("index", [pd.RangeIndex(311, 312), pd.Index([311])])
+def test_pandas_finds_a_rare_label(index):
+    fees = pd.DataFrame({"fee": [9.0]}, index=index)
+
+    def caught(n):
+        try:
+            return fees.at[n, "fee"]
+        except KeyError:
+            return 0
+
+    for cost in (caught, lambda n: fees.fee.get(n, 0), lambda n: 9 * (n in fees.index)):
+        assert values(cost, n=rc.Integers(0, 400)).sel(n=311) == 9
+
+
+def test_a_gap_in_a_table_is_not_clipped_away():
+    inflow = [1.0, math.nan, 1.0]
+    with pytest.raises(rc.ModelError, match="dynamics is nan.*t=1"):
+        solve(shop(dynamics=lambda stock, t: min(max(stock + inflow[t], 0), 200), horizon=3))
+
+
+def test_a_cached_helper_can_be_sent_to_another_process():
+    @functools.cache
+    def fee(t):
+        return 1 if t < 1 else 2 * fee(t - 1)
+
+    problem = cloudpickle.loads(cloudpickle.dumps(solve(shop(cost=lambda t: fee(t), horizon=3)).model))
+    assert solve(problem).objective == pytest.approx(1 + 2 * 0.95 + 4 * 0.95**2)
 
 
 def test_what_a_property_reads_is_read_anew():

@@ -40,25 +40,33 @@ class Ruled:
     __slots__ = ()
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        if method != "__call__":
-            _require_one_point(inputs[0])
         operands = [_widened(unwrap(each)) for each in inputs]
         options = {name: unwrap(value) for name, value in options.items()}
         if ufunc in _COUNTING and not options.get("dtype") and all(map(_is_whole, operands)):
             operands = _whole_operands(ufunc, method, operands, options)
-        return wrap(getattr(ufunc, method)(*operands, **options))
+        result = getattr(ufunc, method)(*operands, **options)
+        if method != "__call__":
+            _require_one_point(inputs[0], result)
+        return wrap(result)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         if all(issubclass(kind, Ruled | np.ndarray) for kind in types) and function in (np.prod, np.cumprod):
             return function._implementation(*arguments, **options)  # these reach the rule for products
         result = function(*unwrap(arguments), **{k: unwrap(v) for k, v in options.items()})
-        if function in _MIXING or isinstance(result, np.generic):
-            _require_one_point(arguments[0] if arguments else None)
+        if function in _MIXING or isinstance(result, np.generic | bool):
+            for argument in arguments:
+                _require_one_point(argument, result)
         return wrap(result)
 
 
-def _require_one_point(value: Any) -> None:
-    if type(value) is Column and value.shape == (points_at_once.get(),):
+def _require_one_point(value: Any, result: Any = None) -> None:
+    """A stack of variables may be reduced to one for each point."""
+    points = (points_at_once.get(),)
+    if (
+        type(value) is Column
+        and value.shape[-1:] == points
+        and (value.ndim == 1 or np.shape(result)[-1:] != points)
+    ):
         raise TypeError("this takes the points of an array together")
 
 
@@ -90,8 +98,18 @@ def _whole_operands(ufunc: Any, method: str, operands: list[Any], options: dict[
     return [np.asarray(each).astype(np.int64 if fits else object, copy=False) for each in operands]
 
 
+class _ForNumpyOnly:
+    """NumPy looks on the class. To xarray, a value that has this attribute would be an array."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is not None:
+            raise AttributeError
+        return Ruled.__array_function__
+
+
 class Scalar(Ruled):
     __slots__ = ()
+    __array_function__: Any = _ForNumpyOnly()
 
     def __getattr__(self, name: str) -> Any:
         """Array-style code may use NumPy's methods, such as `clip`."""
@@ -113,7 +131,10 @@ class Scalar(Ruled):
         return format(unwrap(self), specification)
 
 
-_ARRAY_MEMBERS = {"all", "any", "astype", "clip", "copy", "item", "max", "mean", "min", "round", "sum"}
+_ARRAY_MEMBERS = {
+    "all", "any", "astype", "clip", "copy", "item", "max", "mean", "min", "round", "sum",
+    "ndim", "shape", "size",
+}  # fmt: skip
 
 
 class Real(Scalar, float):
@@ -190,19 +211,59 @@ class Column(Ruled, np.ndarray):
         return repr(self.view(np.ndarray))
 
 
-class Listed(list[Any]):
-    """A list of numbers that a function reads, which a variable may index."""
+def _in_place_operator(name: str) -> Callable[..., Any]:
+    """`y = x; y += 1` leaves a number `x` alone, and so must do at many points."""
 
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, Ruled) and not isinstance(index, Scalar):
-            return look_up(np.array(unwrap(list(self))), index)
-        return super().__getitem__(index)
+    def method(self: Column, other: Any) -> Any:
+        prefix = "" if self.shape == (points_at_once.get(),) else "i"
+        return getattr(np.ndarray, f"__{prefix}{name}__")(self, other)
+
+    return method
+
+
+for _name in BINARY:
+    setattr(Column, f"__i{_name}__", _in_place_operator(_name))
+
+
+class _Table:
+    """A sequence of numbers, or of such sequences, which a variable may index."""
+
+    origin: Any = None  # if a symbol picked this row, the row as an array
+
+    def __getitem__(self: Any, index: Any) -> Any:
+        if not isinstance(index, Ruled) or isinstance(index, Scalar):
+            return super().__getitem__(index)  # type: ignore[misc]
+        if type(index) is not Column and isinstance(index, bool):
+            index = +index  # to an array, it would be a mask
+        picked = self.origin is not None and all(map(operator.is_, self, self.origin.flat))
+        entry = self.origin[index] if picked else look_up(np.array(self), index)
+        if type(index) is Column or not isinstance(entry, np.ndarray):
+            return entry
+        return _as_sequence(entry, self[0])
+
+
+class Listed(_Table, list[Any]):
+    pass
+
+
+class Tupled(_Table, tuple[Any, ...]):
+    pass
+
+
+def _as_sequence(row: Any, like: Any) -> Any:
+    """To a list, + and * mean something else than to an array."""
+    kind: Any = Listed if isinstance(like, list) else Tupled
+    sequence = kind(row if row.ndim == 1 else (_as_sequence(each, like[0]) for each in row))
+    sequence.origin = row if row.ndim == 1 else None
+    return sequence
 
 
 def look_up(table: Any, index: Any) -> Any:
     for part in index if isinstance(index, tuple) else (index,):
-        if hasattr(type(part), "entry_of"):  # a symbol
+        if hasattr(type(part), "entry_of"):  # a symbol, or an array of them
             return part.entry_of(table, index)
+    if type(index) is list and any(hasattr(type(part), "entry_of") for part in index):
+        return np.stack(index).entry_of(table, np.stack(index))  # type: ignore[attr-defined]
     return wrap(table[unwrap(index)])
 
 
@@ -227,6 +288,6 @@ def unwrap(value: Any) -> Any:
         return bare(value)
     if kind is Column:
         return value.view(np.ndarray)
-    if kind is tuple:
+    if kind is tuple or kind is Tupled:
         return tuple(map(unwrap, value))
     return list(map(unwrap, value)) if kind in (list, Listed) else value

@@ -1,6 +1,8 @@
 """A computation as a list of operations, each on earlier ones. Equal operations are made once."""
 
+import math
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -10,6 +12,9 @@ Node = tuple[Any, ...]  # an operation, then the places of its operands; a leaf 
 
 LEAVES = ("variable", "constant", "table", "true", "false")
 MOST_NODES = 200_000
+_SMALL_TABLE = 4096  # entries
+
+_large_tables: WeakValueDictionary[bytes, Floats] = WeakValueDictionary()
 
 
 class UntraceableError(BaseException):
@@ -23,6 +28,7 @@ class Graph:
         self._places: dict[Node, int] = {}
         self._table_places: dict[Any, tuple[Any, int]] = {}
         self._selected: dict[tuple[int, int, int], int] = {}
+        self.finite = True  # no constant is infinite or NaN
         self.false, self.true = self.add("false"), self.add("true")
 
     def add(self, *node: Any) -> int:
@@ -34,6 +40,7 @@ class Graph:
         return place
 
     def constant(self, value: float) -> int:
+        self.finite &= math.isfinite(value)
         return self.add("constant", float(value).hex())  # as text, NaN equals itself and -0 is not 0
 
     def value_of(self, place: int) -> float | None:
@@ -43,11 +50,11 @@ class Graph:
 
     def table(self, array: Any) -> int:
         """A flat table. The source is held on to, so that no other array takes its address."""
-        key = array.tobytes() if array.size <= 4096 else array.__array_interface__["data"][0]
+        key = array.tobytes() if array.size <= _SMALL_TABLE else array.__array_interface__["data"][0]
         key = key, array.dtype, array.shape, array.strides
         if key not in self._table_places:
             self._table_places[key] = array, self.add("table", len(self.tables))
-            self.tables.append(for_kernel(np.asarray(array, np.float64)).reshape(-1))
+            self.tables.append(_flat(array))
         return self._table_places[key][1]
 
     def either(self, first: int, second: int) -> int:
@@ -86,3 +93,12 @@ class Graph:
                 pending += [place for place in operands if place not in found]
                 found.update(operands)
         return sorted(found)
+
+
+def _flat(array: Any) -> Floats:
+    """The stages of a long horizon share one copy of a large table."""
+    flat = for_kernel(np.asarray(array, np.float64)).reshape(-1)
+    if flat.size <= _SMALL_TABLE or np.may_share_memory(flat, array):
+        return flat
+    known = _large_tables.setdefault(flat[:: flat.size // 64].tobytes(), flat)
+    return known if np.array_equal(known.view(np.int64), flat.view(np.int64)) else flat

@@ -9,6 +9,7 @@ import copy
 import dis
 import enum
 import functools
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,7 +23,7 @@ class Reading(NamedTuple):
     """What some code and its nested functions name and do."""
 
     global_names: frozenset[str]
-    only_called: frozenset[str]  # the global names that are never passed on or compared
+    called: frozenset[str]  # those of the global names that are called somewhere
     attributes: frozenset[str]
     operations: frozenset[str]  # of "catch", "identity" and "invert"
 
@@ -35,11 +36,13 @@ def read_code(code: CodeType) -> Reading:
     nested = [read_code(each) for each in code.co_consts if isinstance(each, CodeType)]
     global_names = frozenset(step.argval for step in loads).union(*(each.global_names for each in nested))
     # The low bit of LOAD_GLOBAL's argument marks a name that is about to be called.
-    passed = {step.argval for step in loads if step.opname == "LOAD_NAME" or not (step.arg or 0) & 1}
-    passed = passed.union(*(each.global_names - each.only_called for each in nested))
+    called = frozenset(step.argval for step in loads if step.opname == "LOAD_GLOBAL" and (step.arg or 0) & 1)
     found = {
         "catch": names.count("PUSH_EXC_INFO") > names.count("WITH_EXCEPT_START"),
-        "identity": "type" in global_names
+        "identity": any(
+            step.argval == "type" and step in loads and not _leads_to_raise(names[k:])
+            for k, step in enumerate(steps)
+        )
         or any(
             step.opname == "IS_OP" and before.opname == "LOAD_CONST" and isinstance(before.argval, bool)
             for before, step in zip(steps, steps[1:], strict=False)  # noqa: RUF007
@@ -48,10 +51,16 @@ def read_code(code: CodeType) -> Reading:
     }
     return Reading(
         global_names,
-        global_names - passed,
+        called.union(*(each.called for each in nested)),
         frozenset(code.co_names).union(*(each.attributes for each in nested)),
         frozenset(name for name in found if found[name]).union(*(each.operations for each in nested)),
     )
+
+
+def _leads_to_raise(operations: list[str]) -> bool:
+    """Whether these begin with the rest of a `raise` statement, where a type only goes into the message."""
+    ends = (name for name in operations if re.search("RAISE|JUMP|STORE|RETURN|YIELD|POP_TOP", name))
+    return next(ends, None) == "RAISE_VARARGS"
 
 
 class ModuleCopy:
@@ -66,6 +75,26 @@ class ModuleCopy:
     def __reduce__(self) -> tuple[Any, ...]:
         # Another process may be unable to import the user's module.
         return ModuleCopy, (), {name: value for name, value in vars(self).items() if name != "__wrapped__"}
+
+
+class Cached:
+    """As `functools.lru_cache`, but pickled by value: no module holds the copy under its name."""
+
+    def __init__(self, parameters: dict[str, Any], function: Any = None) -> None:
+        self._parameters, self.__wrapped__ = parameters, function
+        self._cache = functools.lru_cache(**parameters)(lambda *a, **k: self.__wrapped__(*a, **k))
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        return self._cache(*arguments, **options)
+
+    def cache_parameters(self) -> dict[str, Any]:
+        return self._parameters
+
+    def cache_clear(self) -> None:
+        self._cache.cache_clear()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cached, (self._parameters,), {"__wrapped__": self.__wrapped__}
 
 
 class Snapshot:
@@ -106,7 +135,7 @@ class Snapshot:
         return code
 
     def copy_builtins(self, names: frozenset[str]) -> dict[str, Any]:
-        """What to put in place of these built-in functions, which some code only calls."""
+        """What to put in place of these built-in functions, which some code calls."""
         return {}
 
     def _fresh_copy(self, value: Any) -> Any:
@@ -143,7 +172,7 @@ class Snapshot:
         scope = dict(own) if reading.global_names & {"globals", "eval", "exec"} else {}
         scope |= {name: own.get(name) for name in ("__name__", "__package__")}
         scope |= {"__builtins__": own.get("__builtins__", builtins)}
-        scope |= self.copy_builtins(reading.only_called - own.keys())
+        scope |= self.copy_builtins(reading.called - own.keys())
         cells = tuple(CellType() for _ in function.__closure__ or ())
         twin = FunctionType(self.copy_code(function.__code__), scope, function.__name__, None, cells)
         self._copies[id(function)] = function, twin  # entered early, so that recursion ends
@@ -167,11 +196,10 @@ class Snapshot:
             return self.copy(value.py_func)
         inner = getattr(value, "__wrapped__", None) if hasattr(type(value), "cache_clear") else None
         if isinstance(inner, FunctionType) and self._is_users(inner.__globals__):
-            cached = functools.lru_cache(**value.cache_parameters())(
-                lambda *a, **k: self.copy(inner)(*a, **k)
-            )
+            cached = Cached(value.cache_parameters())
             self._copies[id(value)] = value, cached  # entered early, so that recursion ends
-            return functools.update_wrapper(cached, self.copy(inner))
+            cached.__wrapped__ = self.copy(inner)
+            return cached
         return None
 
     def _container(self, value: Any) -> Any:
@@ -210,7 +238,10 @@ class Snapshot:
             name: getattr(value, name)
             for name, member in members.items()
             if name not in vars(value)
-            and (isinstance(member, FunctionType | staticmethod) or not hasattr(member, "__get__"))
+            and (
+                isinstance(member, FunctionType | staticmethod | classmethod)
+                or not hasattr(member, "__get__")
+            )
         }
         self._records.append((inherited, twin))
         return twin

@@ -6,18 +6,27 @@ Python's own `max`, `int` and `math.sqrt` accept only plain numbers, and return 
 import functools
 import math
 from collections.abc import Callable
-from contextvars import ContextVar
 from types import CodeType
 from typing import Any
 
 import numpy as np
 
-from robust_control.functions.arithmetic import Column, Listed, Real, look_up, unwrap, wrap
+from robust_control.functions.arithmetic import (
+    Column,
+    Listed,
+    Real,
+    Truth,
+    Tupled,
+    Whole,
+    look_up,
+    unwrap,
+    wrap,
+)
 from robust_control.functions.snapshot import ModuleCopy, Snapshot
-from robust_control.functions.symbol_arrays import Symbols
+from robust_control.functions.symbol_arrays import as_symbols, fresh, holds_symbols
 from robust_control.functions.symbols import LIBRARY_CALLS, OPERATIONS, Kind, Symbol, extreme, to_whole
 
-tracing = ContextVar("tracing", default=False)
+_SHORT_TUPLE = 8  # a symbol indexes one of these by branching
 
 
 def _checked(column: Any) -> Any:
@@ -55,37 +64,98 @@ def _logarithm(value: Symbol, base: Symbol | None = None) -> Symbol:
     return OPERATIONS["log"](value) if base is None else OPERATIONS["log"](value) / OPERATIONS["log"](base)
 
 
+def _is_close(a: Symbol, b: Symbol, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> Symbol:
+    gap = abs(a - b)
+    a.run.distrust(gap.number.apply("infinite", Kind.BOOL))
+    return (gap <= abs(a) * rel_tol) | (gap <= abs(b) * rel_tol) | (gap <= abs_tol)
+
+
+class _NumberType(type):
+    """Of stand-ins for types such as `float`, which also serve as a dtype and in `isinstance`."""
+
+    def __call__(cls: Any, *values: Any, **options: Any) -> Any:
+        return cls.convert(*values, **options)
+
+    def __instancecheck__(cls: Any, value: Any) -> bool:
+        return isinstance(value, cls.original)
+
+    def __subclasscheck__(cls: Any, other: Any) -> bool:
+        return issubclass(other, cls.original)
+
+    def __eq__(cls: Any, other: Any) -> bool:
+        return other is cls or other is cls.original
+
+    def __hash__(cls: Any) -> int:
+        return hash(cls.original)
+
+    def __getattr__(cls: Any, name: str) -> Any:
+        return getattr(cls.original, name)
+
+
+def _number_type(original: type) -> type:
+    convert = _conversion(original, lambda value: value.astype(original))
+    members = {"original": original, "dtype": np.dtype(original), "convert": convert}
+    return _NumberType(original.__name__, (), members)
+
+
 def _new_array(make: Callable[..., Any]) -> Callable[..., Any]:
-    """An array of floats that symbols may then be written into."""
-
-    def substitute(*arguments: Any, **options: Any) -> Any:
-        array = make(*arguments, **options)
-        return array.astype(object).view(Symbols) if tracing.get() and array.dtype == float else wrap(array)
-
-    return substitute
+    return lambda *arguments, **options: fresh(make(*arguments, **options))
 
 
-def _array(*arguments: Any, **options: Any) -> Any:
-    array = np.array(*(unwrap(each) for each in arguments), **options)
-    return array.view(Symbols) if tracing.get() and array.dtype == object else wrap(array)
+def _array(values: Any, dtype: Any = None, **options: Any) -> Any:
+    if holds_symbols(values) and not options:
+        return as_symbols(values, dtype)
+    return fresh(np.array(unwrap(values), dtype, **options))
+
+
+def _asarray(values: Any, dtype: Any = None, **options: Any) -> Any:
+    if not holds_symbols(values) or options:
+        array = np.asarray(unwrap(values), dtype, **options)
+        return array.view(Column) if array.dtype.kind in "biuf" else array
+    return values if dtype is None and isinstance(values, np.ndarray) else as_symbols(values, dtype)
+
+
+def _reduction(reduce: Callable[..., Any]) -> Callable[..., Any]:
+    """NumPy does not look for the rules inside a list, as in `np.any([a > 0, b > 0])`."""
+    return lambda a, *rest, **options: reduce(
+        _asarray(a) if isinstance(a, list | tuple) else a, *rest, **options
+    )
 
 
 _BUILTINS = {
     "max": _extreme(max, np.maximum),
     "min": _extreme(min, np.minimum),
-    "int": _conversion(int, functools.partial(to_whole, "trunc")),
-    "float": _conversion(float, lambda value: value.as_kind(Kind.FLOAT)),
-    "bool": _conversion(bool, lambda value: value.truth),
+    **{kind.__name__: _number_type(kind) for kind in (bool, int, float)},
 }
 _SYMBOLIC_MATH: dict[str, Any] = {
     **{own: OPERATIONS[name] for name, own in LIBRARY_CALLS.items() if hasattr(math, own)},
     **{name: OPERATIONS[name] for name in ("isnan", "isinf", "isfinite")},
     **{name: functools.partial(to_whole, name) for name in ("floor", "ceil", "trunc")},
     "log": _logarithm,
+    "isclose": _is_close,
+    "hypot": lambda *sides: functools.reduce(OPERATIONS["hypot"], sides[1:], abs(sides[0]) * 1.0),
     "pow": lambda a, b: OPERATIONS["power"](a.as_kind(Kind.FLOAT), b),
 }
 _MATH = {name: _conversion(getattr(math, name), symbolic) for name, symbolic in _SYMBOLIC_MATH.items()}
-_NUMPY = {name: _new_array(getattr(np, name)) for name in ("zeros", "ones", "empty")} | {"array": _array}
+_MAKERS = (
+    "zeros",
+    "ones",
+    "empty",
+    "full",
+    "eye",
+    "copy",
+    "zeros_like",
+    "ones_like",
+    "empty_like",
+    "full_like",
+)
+_NUMPY = {
+    **{name: _new_array(getattr(np, name)) for name in _MAKERS},
+    **{name: _number_type(getattr(np, name)) for name in ("float64", "int64", "int32")},
+    **{name: _reduction(getattr(np, name)) for name in ("all", "any", "max", "mean", "min", "prod", "sum")},
+    "array": _array,
+    "asarray": _asarray,
+}
 _BY_IDENTITY = {
     id(math): ModuleCopy(math, **_MATH),
     id(np): ModuleCopy(np, **_NUMPY),
@@ -94,11 +164,15 @@ _BY_IDENTITY = {
 }
 
 
-def _is_numeric_list(value: Any) -> bool:
-    return bool(value) and all(
-        isinstance(each, int | float) or (type(each) is Listed and len(each) == len(value[0]))
-        for each in value
-    )
+def _table_shape(value: Any) -> tuple[Any, ...] | None:
+    """The type and length at each level, if a list or tuple holds only numbers and is not ragged."""
+    if type(value) in (bool, int, float, Truth, Whole, Real):  # not the members of an IntEnum
+        return ()
+    if type(value) not in (list, tuple, Listed, Tupled):
+        return None
+    shapes = set(map(_table_shape, value))
+    inner = shapes.pop() if len(shapes) == 1 else None
+    return None if inner is None else (isinstance(value, list), len(value), *inner)
 
 
 @functools.cache
@@ -119,7 +193,16 @@ def _indexable(series: type) -> type:
 
 
 class Substitution(Snapshot):
+    _reads_pandas = False
+
+    def of(self, value: Any) -> Any:
+        twin = super().of(value)
+        if self._reads_pandas and "get" in self._attributes:
+            self.operations.add("catch")  # `series.get(labels, 0)` is 0 if any one label is missing
+        return twin
+
     def copy(self, value: Any) -> Any:
+        self._reads_pandas |= hasattr(type(value), "iloc")
         if id(value) in _BY_IDENTITY:
             return _BY_IDENTITY[id(value)]
         if isinstance(value, float) or (type(value) is np.ndarray and value.dtype.kind in "biuf"):
@@ -127,8 +210,8 @@ class Substitution(Snapshot):
         if type(value).__name__ == "Series" and hasattr(value, "iloc"):
             return _indexable(value.__class__)(value)
         twin = super().copy(value)
-        if type(twin) is list and _is_numeric_list(twin):
-            twin = Listed(twin)
+        if (type(twin) is list or (type(twin) is tuple and len(twin) > _SHORT_TUPLE)) and _table_shape(twin):
+            twin = Listed(twin) if type(twin) is list else Tupled(twin)
             self._copies[id(value)] = value, twin
         return twin
 

@@ -3,20 +3,23 @@
 import math
 import operator
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from robust_control.functions.arithmetic import LARGEST_EXACT, unwrap, wrap
+from robust_control.functions.arithmetic import LARGEST_EXACT, Column, look_up, unwrap, wrap
 from robust_control.functions.graph import UntraceableError
 from robust_control.functions.symbols import OPERATIONS, Kind, Run, Symbol, choose, to_whole
 
 _MOST_ENTRIES = 4096
 
+arrays_hold_symbols = ContextVar("arrays_hold_symbols", default=False)  # even those made of plain numbers
+
 
 class Symbols(np.ndarray):
-    """An array of objects, some of them symbols."""
+    """An array of objects, some of them symbols. Their kind stands for its dtype."""
 
     origin: tuple[Any, tuple[Any, ...]] | None = None  # the table and the index that gave these entries
 
@@ -29,7 +32,35 @@ class Symbols(np.ndarray):
     def __getitem__(self, index: Any) -> Any:
         if self.origin is not None and type(index) is Symbol:
             return _entry_of(index, self.origin[0], (*self.origin[1], index))
-        return _gathered(self.view(np.ndarray)[_bare(index)])
+        entry = self.view(np.ndarray)[_concrete(index)]
+        return entry.view(Symbols) if type(entry) is np.ndarray else wrap(entry)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        kind = _kind(self)
+        if kind is Kind.EITHER and _kind(value) > Kind.INT:  # NumPy would truncate at some points only
+            raise UntraceableError
+        if kind is not Kind.EITHER:
+            value = _each(lambda each: _astype(each, _DTYPES[kind]), value)
+        masked = type(index) is Symbols and index.shape == self.shape and _kind(index) is Kind.BOOL
+        if masked and not np.ndim(value):
+            index, value = ..., np.where(index, value, self)
+        index = _concrete(index)
+        self.view(np.ndarray)[index] = value if type(value) is Symbol else _bare(value)
+        self.origin = None
+
+    def entry_of(self, table: Any, index: Any) -> Any:
+        if index is self and table.ndim == 1 and _kind(self) is Kind.INT:
+            return _each(lambda position: look_up(table, position), self)
+        return wrap(table[_concrete(index)])
+
+    def clip(self, *ends: Any, **options: Any) -> Any:
+        return _clip(self, *ends, **options)
+
+    def round(self, decimals: Any = 0) -> Any:  # type: ignore[override]
+        return _round(self, decimals)
+
+    def mean(self, axis: Any = None) -> Any:  # type: ignore[override]
+        return _mean(self, axis)
 
     def astype(self, kind: Any, **options: Any) -> Any:  # type: ignore[override]
         return _each(lambda value: _astype(value, kind), self)
@@ -41,21 +72,75 @@ class Symbols(np.ndarray):
         return np.logical_and.reduce(self, axis=axis)
 
 
+_DTYPES = {Kind.BOOL: np.bool_, Kind.INT: np.int64, Kind.FLOAT: np.float64}
+
+
+def _entries(value: Any) -> Any:
+    return np.asarray(_bare(value), dtype=object).flat
+
+
+def _kind(value: Any) -> Kind:
+    """That of an array of these values."""
+    plain = {"b": Kind.BOOL, "i": Kind.INT, "f": Kind.FLOAT}
+    kinds = (
+        e.kind if type(e) is Symbol else plain[np.asarray(unwrap(e)).dtype.kind] for e in _entries(value)
+    )
+    return max(kinds, default=Kind.FLOAT)
+
+
+def _concrete(index: Any) -> Any:
+    """An index without symbols. NumPy itself asks those in a slice for their values."""
+    if type(index) is tuple:
+        return tuple(map(_concrete, index))
+    if type(index) is Symbol:
+        return index.concrete()
+    if type(index) is Symbols:
+        return np.array([_concrete(each) for each in _entries(index)]).reshape(index.shape)
+    return list(map(_concrete, index)) if type(index) is list else unwrap(index)
+
+
+def holds_symbols(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(holds_symbols, value))
+    return type(value) in (Symbol, Symbols)
+
+
+def as_symbols(values: Any, dtype: Any = None) -> Any:
+    """`np.array(values, dtype)`."""
+    array = _gathered(np.array(_bare(values), dtype=object))
+    return array if dtype is None else array.astype(dtype)
+
+
+def fresh(array: Any) -> Any:
+    """A new array, into which the function may go on to write symbols."""
+    wanted = arrays_hold_symbols.get() and type(array := unwrap(array)) is np.ndarray
+    if wanted and array.dtype.type in _DTYPES.values() and array.ndim and array.size <= _MOST_ENTRIES:
+        return array.astype(object).view(Symbols)
+    return wrap(array)
+
+
 def _bare(value: Any) -> Any:
     """What NumPy can take without asking the symbols again."""
     if type(value) is Symbol:
         box = np.empty((), dtype=object)
         box[()] = value
         return box
-    if type(value) in (list, tuple):
-        return type(value)(each if type(each) is Symbol else _bare(each) for each in value)
+    if isinstance(value, list | tuple):
+        kind = list if isinstance(value, list) else tuple
+        return kind(each if type(each) is Symbol else _bare(each) for each in value)
     return value.view(np.ndarray) if type(value) is Symbols else unwrap(value)
 
 
 def _gathered(value: Any) -> Any:
-    if type(value) is np.ndarray and value.dtype == object:
-        return value.view(Symbols) if value.ndim else wrap(value[()])
-    return wrap(value)
+    if type(value) is not np.ndarray or value.dtype != object:
+        return wrap(value)
+    if not value.ndim:
+        return wrap(value[()])
+    if (kind := _kind(value)) in (Kind.INT, Kind.FLOAT):  # one float makes every entry a float
+        for k, each in enumerate(value.flat):
+            if type(each) is not Symbol or each.kind is not kind:
+                value.flat[k] = unwrap(_astype(each, _DTYPES[kind]))
+    return value.view(Symbols)
 
 
 def _run_of(values: Any) -> Run | None:
@@ -82,6 +167,8 @@ def _call_ufunc(self: Any, ufunc: Any, method: str, *inputs: Any, out: Any = Non
     options = {name: value for name, value in options.items() if (name, value) not in _DEFAULT_OPTIONS}
     if ufunc is np.matmul:
         result = _gathered(np.matmul(*(np.asarray(_bare(each), dtype=object) for each in inputs)))
+    elif ufunc in (np.add, np.multiply) and method == "reduce" and not np.size(inputs[0]):
+        result = wrap(ufunc.reduce(np.empty(np.shape(inputs[0])), **options))
     elif ufunc.__name__ == "clip":
         result = _clip(*inputs)
     elif method == "__call__" and not options:
@@ -97,6 +184,8 @@ def _call_ufunc(self: Any, ufunc: Any, method: str, *inputs: Any, out: Any = Non
         return result
     if type(out[0]) is not Symbols:
         raise UntraceableError
+    if _kind(out[0]) <= Kind.INT and _kind(result) > _kind(out[0]):
+        raise TypeError("NumPy would refuse this cast")
     out[0][...] = result
     return out[0]
 
@@ -140,12 +229,17 @@ def _round(a: Any, decimals: int = 0) -> Any:
 
 def _astype(value: Any, kind: Any) -> Any:
     if type(value) is not Symbol:
-        return wrap(value).astype(kind)
-    if (name := np.dtype(kind).name) not in ("bool", "int64", "float64"):
-        value.run.give_up()
-    if name == "float64":
+        return wrap(np.asarray(unwrap(value)).astype(kind))
+    if (dtype := np.dtype(kind)) == np.float64:
         return value.as_kind(Kind.FLOAT)
-    return value.truth if name == "bool" else to_whole("trunc", value)
+    if dtype.kind not in "bi":
+        value.run.give_up()
+    if dtype.kind == "b":
+        return value.truth
+    whole = to_whole("trunc", value)
+    if dtype != np.int64:
+        value.run.distrust(abs(whole) > int(np.iinfo(dtype).max))
+    return whole
 
 
 def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
@@ -160,15 +254,23 @@ def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
     return _each(scalar, v)
 
 
-def _interp(x: Any, xp: Any, fp: Any) -> Any:
+def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    if not (np.diff(np.asarray(unwrap(bins), dtype=np.float64)) >= 0).all():
+        raise UntraceableError
+    return _searchsorted(bins, x, "left" if right else "right")
+
+
+def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     xs, ys = (wrap(np.asarray(unwrap(each), dtype=np.float64)) for each in (xp, fp))
-    if len(xs) < 2 or not (np.diff(xs) > 0).all():
+    if len(xs) < 2 or not ((np.diff(xs) > 0).all() and np.isfinite(xs + ys).all()):
         raise UntraceableError
 
     def scalar(value: Any) -> Any:
         cell = np.clip(np.searchsorted(xs, value, "right") - 1, 0, len(xs) - 2)
         inner = (np.diff(ys) / np.diff(xs))[cell] * (value - xs[cell]) + ys[cell]
-        return np.where(value <= xs[0], ys[0], np.where(value >= xs[-1], ys[-1], inner))
+        inner = np.where(value <= xs[0], ys[0], np.where(value >= xs[-1], ys[-1], inner))
+        inner = inner if left is None else np.where(value < xs[0], left, inner)
+        return inner if right is None else np.where(value > xs[-1], right, inner)
 
     return _each(scalar, x)
 
@@ -181,34 +283,77 @@ def _reduction(ufunc: Any) -> Callable[..., Any]:
     return lambda a, axis=None, **options: ufunc.reduce(a, axis=axis, **options)
 
 
+def _mean(a: Any, axis: Any = None) -> Any:
+    return np.sum(a, axis=axis) / np.size(a, axis)
+
+
+def _average(a: Any, *, weights: Any) -> Any:
+    if np.shape(a) != np.shape(weights):
+        raise UntraceableError
+    return np.sum(np.multiply(a, weights)) / np.sum(weights)
+
+
+def _insert(array: Any, place: Any, values: Any) -> Any:
+    if (kind := _kind(array)) is Kind.EITHER:
+        raise UntraceableError
+    return _gathered(
+        np.insert(_bare(as_symbols(array)), _concrete(place), _bare(as_symbols(values, _DTYPES[kind])))
+    )
+
+
+def _norm(x: Any, ord: Any = None) -> Any:
+    if ord is None or (ord == 2 and np.ndim(x) == 1):
+        return np.sqrt(np.sum(np.square(x)))
+    if np.ndim(x) != 1 or ord not in (1, math.inf):
+        raise UntraceableError
+    return (np.sum if ord == 1 else np.max)(np.abs(x)) * 1.0
+
+
+def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
+    if dtype is None and _kind(a) is Kind.EITHER:
+        raise UntraceableError
+    if not np.ndim(a):  # array-style code goes on to write through a mask
+        return _astype(fill_value, dtype or _DTYPES[_kind(a)])
+    return as_symbols(np.broadcast_to(_bare(fill_value), np.shape(a)), dtype or _DTYPES[_kind(a)])
+
+
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.where: _where, np.clip: _clip, np.select: _select, np.round: _round, np.around: _round,
     np.searchsorted: _searchsorted, np.interp: _interp, np.isclose: _isclose,
     np.max: _reduction(np.maximum), np.amax: _reduction(np.maximum), np.min: _reduction(np.minimum),
     np.amin: _reduction(np.minimum), np.any: _reduction(np.logical_or), np.all: _reduction(np.logical_and),
+    np.digitize: _digitize, np.mean: _mean, np.linalg.norm: _norm, np.fix: np.trunc, np.full_like: _full_like,
+    np.zeros_like: lambda a, dtype=None: _full_like(a, 0, dtype),
+    np.empty_like: lambda a, dtype=None: _full_like(a, 0, dtype),
+    np.ones_like: lambda a, dtype=None: _full_like(a, 1, dtype),
+    np.count_nonzero: lambda a: np.sum(np.not_equal(a, 0)) + 0,
+    np.array_equal: lambda a, b: np.shape(a) == np.shape(b) and np.all(np.equal(a, b)),
+    np.average: _average, np.insert: _insert,
+    np.allclose: lambda *arguments, **options: np.all(np.isclose(*arguments, **options)),
+    np.take: lambda a, indices: np.ravel(a)[indices],
+    np.result_type: lambda *parts: np.dtype(object),  # for np.r_
 }  # fmt: skip
 # These only move objects about, or add and multiply them, so they work on symbols as they are.
 _STRUCTURAL = {
     np.append, np.atleast_1d, np.broadcast_to, np.concatenate, np.copy, np.cumprod, np.cumsum, np.delete,
     np.diff, np.dot, np.flip, np.hstack, np.inner, np.ndim, np.outer, np.polyval, np.prod, np.ravel,
     np.repeat, np.reshape, np.roll, np.shape, np.size, np.sort, np.squeeze, np.stack, np.sum, np.transpose,
-    np.vstack, np.argmax, np.argmin,
+    np.vstack, np.argmax, np.argmin, np.argsort, np.pad, np.tile, np.diag, np.split, np.column_stack,
 }  # fmt: skip
 
 
 def _call_function(self: Any, function: Any, types: Any, arguments: Any, options: Any) -> Any:
     if function in _FUNCTIONS:
         return _FUNCTIONS[function](*arguments, **options)
-    if function is np.mean and not options and len(arguments) == 1:
-        return np.sum(arguments[0]) / np.size(arguments[0])
     if function not in _STRUCTURAL:
         raise UntraceableError
     options = {name: _bare(value) for name, value in options.items()}
-    return _gathered(function._implementation(*map(_boxed, arguments), **options))
+    result = function._implementation(*map(_boxed, arguments), **options)
+    return list(map(_gathered, result)) if type(result) is list else _gathered(result)
 
 
 def _boxed(argument: Any) -> Any:
-    return type(argument)(map(_boxed, argument)) if type(argument) in (list, tuple) else _bare(argument)
+    return type(argument)(map(_bare, argument)) if type(argument) in (list, tuple) else _bare(argument)
 
 
 def _entry_of(self: Symbol, table: Any, index: Any) -> Any:
@@ -272,6 +417,10 @@ def _method(self: Symbol, name: str) -> Any:
         return lambda *arguments, **options: getattr(np, name)(self, *arguments, **options)
     if name in ("item", "copy", "max", "min", "sum"):
         return lambda: self
+    if name in ("ndim", "shape", "size"):
+        return getattr(np.float64(0), name)
+    if name in ("any", "all"):
+        return lambda: self.truth
     if name in OPERATIONS:
         return lambda *others: OPERATIONS[name](self, *map(self.run.symbol, others))
     if not name.startswith("__") and (hasattr(float, name) or hasattr(int, name)):
@@ -286,3 +435,4 @@ for _name, _member in {
     "entry_of": _entry_of,
 }.items():
     setattr(Symbol, _name, _member)
+Column.copy = lambda self, *order: fresh(unwrap(self).copy(*order))  # type: ignore[method-assign]

@@ -6,6 +6,7 @@ A program computes in floats. Wherever Python would raise, or would be more exac
 
 import math
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any, NoReturn
@@ -15,9 +16,17 @@ import numpy as np
 from robust_control.functions.arithmetic import BINARY, COMPARISONS, LARGEST_EXACT, UNARY, Ruled, unwrap
 from robust_control.functions.graph import Graph, UntraceableError
 
-_MOST_BRANCHES = 600  # in one run
+_MOST_BRANCHES = 100  # in one run, so that a `while` loop ends
 _MOST_VALUES = 512  # of a symbol that is needed as a plain number
 _ANYWHERE = (-math.inf, math.inf)
+_RING = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
+_DIRECTIONS = {"greater": 1, "greater_equal": 1, "less": -1, "less_equal": -1}
+# Their compiled code takes a symbol for a missing label, or for no number, without any error.
+_TYPE_TESTING = ("pandas", "polars", "xarray")
+
+
+class LeftToPython(BaseException):
+    """Python answers the calls that come this way. The other ways through the function are still read."""
 
 
 class Kind(IntEnum):
@@ -33,19 +42,54 @@ class Run:
     def __init__(self, graph: Graph, sides: Sequence[bool]) -> None:
         self.graph, self._sides = graph, sides
         self.branches: dict[int, bool] = {}  # each condition met, in order, with the side taken
+        self._tests: dict[Any, list[tuple[float, bool]]] = {}  # the numbers that a value was compared with
+        self.settled: dict[int, float] = {}  # the symbols that were needed as plain numbers
         self.doubt = graph.false
         self.spoiled = False
+        self.over = False
         self.negated = False  # `~` was applied to a comparison
 
     def branch(self, condition: int) -> bool:
         if condition in (self.graph.true, self.graph.false):
             return condition == self.graph.true
-        if condition not in self.branches:
-            count = len(self.branches)
-            if count == _MOST_BRANCHES:
-                self.give_up()
-            self.branches[condition] = self._sides[count] if count < len(self._sides) else True
-        return self.branches[condition]
+        if condition in self.branches:
+            return self.branches[condition]
+        level, earlier = self._tests_like(condition)
+        for other, side in earlier:  # after x > 3, x > 2 is no branch; or n tiers would take 2ⁿ runs
+            if level <= other if side else level >= other:
+                return side
+        if (count := len(self.branches)) == _MOST_BRANCHES:
+            self.leave_to_python()
+        side = self.branches[condition] = self._sides[count] if count < len(self._sides) else True
+        earlier.append((level, side))
+        return side
+
+    def _tests_like(self, condition: int) -> tuple[float, list[tuple[float, bool]]]:
+        """For an inequality with a number: how hard it is to meet, and those that differ only in that."""
+        operation, *operands = self.graph.nodes[condition]
+        if operation in _DIRECTIONS:
+            for position, sign in enumerate((-1, 1)):
+                if (level := self.graph.value_of(operands[position])) is not None:
+                    key = operation, position, operands[1 - position]
+                    return sign * _DIRECTIONS[operation] * level, self._tests.setdefault(key, [])
+        return 0.0, []
+
+    def settle(self, place: int, value: float) -> None:
+        """Once `n + 1` is settled, so is `n`."""
+        self.settled[place] = value
+        operation, *operands = self.graph.nodes[place]
+        if operation == "add":
+            for part, other in (operands, operands[::-1]):
+                if (known := self.graph.value_of(other)) is not None and known.is_integer():
+                    self.settled[part] = value - known
+
+    def value_at(self, place: int, depth: int = 3) -> float | None:
+        """Once `n` is settled, so is `n + 3`."""
+        operation, *operands = self.graph.nodes[place]
+        if place in self.settled or operation not in _RING or not depth:
+            return self.settled.get(place, self.graph.value_of(place))
+        values = [self.value_at(each, depth - 1) for each in operands]
+        return None if None in values else _RING[operation](*values)
 
     def distrust(self, condition: "Symbol") -> None:
         self.doubt = self.graph.either(self.doubt, condition.place)
@@ -54,8 +98,19 @@ class Run:
         self.spoiled = True  # in case a library swallows the error
         raise UntraceableError
 
+    def leave_to_python(self) -> NoReturn:
+        self.doubt = self.graph.true  # likewise
+        raise LeftToPython
+
+    def require_own(self, symbol: "Symbol") -> None:
+        """A function may keep a value from one call to the next."""
+        if self.over or symbol.run is not self:
+            self.spoiled = symbol.run.spoiled = True
+            raise TypeError("a value was kept from an earlier call")
+
     def symbol(self, value: Any) -> "Symbol":
         if type(value) is Symbol:
+            self.require_own(value)
             return value
         value = unwrap(value)
         if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
@@ -79,6 +134,7 @@ class Symbol(Ruled):
         self.run, self.place, self.kind, self.ends, self.members = run, place, kind, ends, members
 
     def apply(self, operation: str, kind: Kind, *others: "Symbol", ends: Any = _ANYWHERE) -> "Symbol":
+        self.run.require_own(others[-1] if others else self)
         place = self.run.graph.add(operation, self.place, *(other.place for other in others))
         return Symbol(self.run, place, kind, (0, 1) if kind is Kind.BOOL else ends)
 
@@ -98,23 +154,39 @@ class Symbol(Ruled):
         return Symbol(self.run, self.number.place, kind, self.ends)
 
     def concrete(self) -> Any:
-        """The plain value, by branching on each that the symbol may have."""
+        """The plain value, by halving those that the symbol may have."""
         if self.kind is Kind.BOOL:
             return bool(self)
+        if self.kind is Kind.INT and (value := self.run.value_at(self.place)) is not None:
+            self.ends = value, value
         low, high = self.ends
         if self.members is None and (self.kind is not Kind.INT or not high - low < _MOST_VALUES):
             self.run.give_up()
-        for value in self.members or range(math.ceil(low), math.floor(high) + 1):
-            if self == value:
-                return value
-        raise LookupError("no such value")
+        values = sorted(self.members) if self.members else range(math.ceil(low), math.floor(high) + 1)
+        while len(values) > 1:
+            half = len(values) // 2
+            values = values[:half] if self < values[half] else values[half:]
+        self.run.distrust(self != values[0])
+        self.ends = values[0], values[0]
+        if self.kind is Kind.INT:
+            self.run.settle(self.place, values[0])
+        return values[0]
+
+    def _refuse_type_tests(self) -> None:
+        caller: Any = sys._getframe(2)
+        if caller.f_code.co_name == "__instancecheck__":
+            caller = caller.f_back
+        if str(caller.f_globals.get("__name__")).partition(".")[0] in _TYPE_TESTING:
+            self.run.give_up()
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
         """For `isinstance`. Where the answer differs from point to point, it is float."""
+        self._refuse_type_tests()
         return (bool, int, float, float)[self.kind]
 
     def __bool__(self) -> bool:
+        self.run.require_own(self)
         return self.run.branch(self.truth.place)
 
     def __index__(self) -> int:
@@ -123,12 +195,25 @@ class Symbol(Ruled):
         return int(self.concrete())
 
     def __hash__(self) -> int:
+        self._refuse_type_tests()
         return hash(self.concrete())
 
+    def __copy__(self, memo: Any = None) -> "Symbol":
+        return self
+
+    __deepcopy__ = __copy__
+
+    def _as_text(self, *ignored: Any) -> NoReturn:
+        self.run.require_own(self)
+        self.run.leave_to_python()  # mostly for an error message, on a branch that no call takes
+
+    __repr__ = __format__ = _as_text
+
     def _escape(self, *ignored: Any) -> NoReturn:
+        self.run.require_own(self)
         self.run.give_up()
 
-    __float__ = __int__ = __complex__ = __repr__ = __format__ = __reduce_ex__ = _escape
+    __float__ = __int__ = __complex__ = __reduce_ex__ = _escape
 
     def __invert__(self) -> "Symbol":
         return OPERATIONS["invert"](self)
@@ -193,13 +278,23 @@ def _ring_operation(name: str, apply: Callable[[float, float], float]) -> Callab
     return operation
 
 
+def _comparison(ufunc: Any) -> Callable[..., Symbol]:
+    def operation(a: Symbol, b: Symbol) -> Symbol:
+        if a.run.settled and all(each.kind is Kind.INT and each.ends[0] == each.ends[1] for each in (a, b)):
+            return a.run.symbol(ufunc(a.ends[0], b.ends[0]))  # or a cached recursion would branch without end
+        return a.number.apply(ufunc.__name__, Kind.BOOL, b.number)
+
+    return operation
+
+
 def _division(name: str) -> Callable[..., Symbol]:
     def operation(a: Symbol, b: Symbol) -> Symbol:
         a, b, ends = a.number, b.number, _ANYWHERE
         if b.ends[0] <= 0 <= b.ends[1]:
             a.run.distrust(b == 0)
         elif name == "remainder":
-            ends = min(b.ends[0], 0), max(b.ends[1], 0)
+            gap = 1 if max(a.kind, b.kind) is Kind.INT else 0
+            ends = min(b.ends[0] + gap, 0), max(b.ends[1] - gap, 0)
         else:
             low, high = _corners(operator.truediv, a, b)
             ends = low - (name == "floor_divide"), high
@@ -241,7 +336,7 @@ def extreme(pick: Any, a: Symbol, b: Symbol) -> Symbol:
 def _numpy_extreme(pick: Any) -> Callable[..., Symbol]:
     def operation(a: Symbol, b: Symbol) -> Symbol:
         result = extreme(pick, a, b)
-        if b.kind > Kind.INT and not all(map(math.isfinite, b.ends)):
+        if b.kind > Kind.INT and not (a.run.graph.finite and all(map(math.isfinite, b.ends))):
             result = choose(b != b, b, result)
         return result.as_kind(Kind.FLOAT) if Kind.FLOAT in (a.kind, b.kind) else result
 
@@ -321,11 +416,10 @@ LIBRARY_CALLS = {
 
 # By the name of NumPy's ufunc.
 OPERATIONS: dict[str, Callable[..., Symbol]] = {
-    "add": _ring_operation("add", operator.add),
-    "subtract": _ring_operation("subtract", operator.sub),
-    "multiply": _ring_operation("multiply", operator.mul),
+    **{name: _ring_operation(name, apply) for name, apply in _RING.items()},
     **{name: _division(name) for name in ("divide", "floor_divide", "remainder")},
     "power": _power,
+    "float_power": lambda a, b: _power(a.as_kind(Kind.FLOAT), b),
     "square": lambda a: a * a,
     "negative": lambda a: a * -1,
     "positive": lambda a: a.number,
@@ -334,13 +428,11 @@ OPERATIONS: dict[str, Callable[..., Symbol]] = {
     "sign": lambda a: choose(a != a, a, ((a > 0) - (a < 0)).as_kind(a.number.kind)),
     "maximum": _numpy_extreme(max),
     "minimum": _numpy_extreme(min),
+    "heaviside": lambda a, b: choose(a == 0, b, OPERATIONS["sign"](a) / 2 + 0.5).as_kind(Kind.FLOAT),
     "fmax": lambda a, b: choose(a != a, b, extreme(max, a, b)),
     "fmin": lambda a, b: choose(a != a, b, extreme(min, a, b)),
     **{name: lambda a, name=name: _rounded(name, a) for name in ("floor", "ceil", "trunc", "rint")},
-    **{
-        ufunc.__name__: lambda a, b, name=ufunc.__name__: a.number.apply(name, Kind.BOOL, b.number)
-        for ufunc in COMPARISONS.values()
-    },
+    **{ufunc.__name__: _comparison(ufunc) for ufunc in COMPARISONS.values()},
     **{f"bitwise_{name}": _bitwise(name) for name in ("and", "or", "xor")},
     **{
         f"logical_{name}": lambda a, b, name=name: a.truth.apply(name, Kind.BOOL, b.truth)
@@ -361,6 +453,8 @@ def _symbol_operator(ufunc: Any, reflected: bool) -> Callable[..., Any]:
     operation = OPERATIONS[ufunc.__name__]
 
     def method(self: Symbol, other: Any) -> Any:
+        if ufunc is np.equal and (self.run.over or (type(other) is Symbol and other.run.over)):
+            return False  # so a cache never finds what an earlier run put there
         if type(other) is not Symbol and not isinstance(other, int | float | np.number | np.bool_):
             if other is None or isinstance(other, str | list | tuple | np.ndarray):
                 return NotImplemented

@@ -1,12 +1,13 @@
 """Reading a function by running it on symbols, once for each way through its branches."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from robust_control.functions.graph import Graph, UntraceableError
-from robust_control.functions.substitutes import tracing
-from robust_control.functions.symbols import Kind, Run, Symbol
+from robust_control.functions.symbol_arrays import arrays_hold_symbols
+from robust_control.functions.symbols import Kind, LeftToPython, Run, Symbol
 
 _MOST_RUNS = 2048
 
@@ -33,22 +34,36 @@ class Trace(NamedTuple):
 
 def trace(call: Callable[[Run], list[Any]], count: int) -> Trace | None:
     """`call` returns `count` numbers or symbols. None if it does something that has no operation."""
-    graph, runs, negated = Graph(), 0, False
+    runs = iter(range(_MOST_RUNS))
+    for writable in (False, True):  # NumPy can do more with arrays of numbers, unless it must write to them
+        token = arrays_hold_symbols.set(writable)
+        try:
+            with suppress(UntraceableError, RecursionError):
+                return _read(call, count, runs)
+        finally:
+            arrays_hold_symbols.reset(token)
+    return None
+
+
+def _read(call: Callable[[Run], list[Any]], count: int, runs: Iterator[int]) -> Trace:
+    graph, negated = Graph(), False
     bounds = [Bounds()] * count
     unknown = [graph.constant(0.0)] * count + [graph.true]
 
     def explore(sides: list[bool]) -> list[int]:
         """The results and the doubt, given the sides taken at the first branches."""
-        nonlocal runs, negated
-        if (runs := runs + 1) > _MOST_RUNS:
+        nonlocal negated
+        if next(runs, None) is None:
             raise UntraceableError
         run = Run(graph, sides)
         try:
-            symbols = [_own(run, each).number for each in call(run)]
+            symbols = [run.symbol(each).number for each in call(run)]
             outputs = [*(symbol.place for symbol in symbols), run.doubt]
             bounds[:] = map(Bounds.including, bounds, symbols)
-        except Exception:  # perhaps no point comes this way, and if one does, Python will say why
+        except (Exception, LeftToPython):  # perhaps no point comes this way, and if one does, Python says why
             outputs = unknown
+        finally:
+            run.over = True
         if run.spoiled:
             raise UntraceableError
         negated |= run.negated
@@ -58,18 +73,9 @@ def trace(call: Callable[[Run], list[Any]], count: int) -> Trace | None:
             outputs = [graph.select(conditions[k], yes, no) for yes, no in pairs]
         return outputs
 
-    token = tracing.set(True)
-    try:
-        *results, doubt = explore([])
-    except (UntraceableError, RecursionError):
-        return None
-    finally:
-        tracing.reset(token)
-    return None if doubt == graph.true else Trace(graph, results, bounds, doubt, negated)
-
-
-def _own(run: Run, value: Any) -> Symbol:
-    """A cache may hand back a symbol of an earlier reading."""
-    if (symbol := run.symbol(value)).run.graph is not run.graph:
-        run.give_up()
-    return symbol
+    *results, doubt = explore([])
+    if doubt == graph.true:
+        raise UntraceableError
+    if not graph.finite:  # NaN passes through max and min, and is no whole number
+        bounds = [Bounds(-math.inf, math.inf, whole=False)] * count
+    return Trace(graph, results, bounds, doubt, negated)
