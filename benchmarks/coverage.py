@@ -1,11 +1,13 @@
 """How often certified balls hold the true law, and intervals the true objective. Seeded; prints Markdown."""
 
+import argparse
+
 import numpy as np
 from scipy import stats
 
 import robust_control as rc
 
-CONFIDENCE, DRAWS, TRIALS = 0.9, 400, 1000
+CONFIDENCE, DRAWS = 0.9, 400
 FINITE_LAWS = {
     "two-point": [0.5, 0, 0, 0, 0, 0.5],
     "rare outcomes": [0.95, *[0.01] * 5],
@@ -87,7 +89,7 @@ def logs():
     )
 
 
-def intervals():
+def intervals(**runner):
     rng = np.random.default_rng(0)
     rows, reward = rng.dirichlet(np.ones(5), (5, 3)), rng.random((5, 3))
     twin_rows, twin_reward = rows.copy(), reward.copy()
@@ -139,11 +141,9 @@ def intervals():
             {"truth": demand, "grid": coarse},
         ),
     }
-    print("\n| Model | Ball | Coverage | Without the allowance for ties |\n|---|---|---|---|")
+    print("\n| Model | Ball | Coverage | Plain normal interval |\n|---|---|---|---|")
     for name, (model, balls, options) in settings.items():
-        study = rc.studies.normality(
-            model, balls, sizes=[500], trials=TRIALS, rng=0, n_jobs=-1, progress=False, **options
-        )
+        study = rc.studies.normality(model, balls, sizes=[500], rng=0, progress=False, **runner, **options)
         plain = (np.abs(study["z_score"]) <= stats.norm.isf(0.025)).mean("trial")
         for ball, covered, without in zip(
             study["ball"].values, study["coverage"].values, plain.values, strict=True
@@ -151,7 +151,7 @@ def intervals():
             print(f"| {name} | `{ball}` | {covered[0]:.3f} | {without[0]:.3f} |", flush=True)
 
 
-def few_samples():
+def few_samples(**runner):
     exponential = only_disturbances(u=rc.Interval(0, 20)).replace(cost=lambda u: u)
     demand, coarse = stats.beta(3, 6, scale=100), {"stock": 81, "order": 81, "demand": 21}
     balls, sizes = [None, rc.KL(0.05), rc.TotalVariation(0.05)], [10, 30, 100]
@@ -167,9 +167,7 @@ def few_samples():
     }
     print("\n| Model | Ball | " + " | ".join(f"N = {size}" for size in sizes) + " |\n" + "|---" * 5 + "|")
     for name, (model, options) in settings.items():
-        study = rc.studies.normality(
-            model, balls, sizes=sizes, trials=TRIALS, rng=0, n_jobs=-1, progress=False, **options
-        )
+        study = rc.studies.normality(model, balls, sizes=sizes, rng=0, progress=False, **runner, **options)
         for ball in study["ball"].values:
             part = study.sel(ball=ball)
             cells = map(describe_coverage, part["coverage"].values, part["refused"].values)
@@ -182,8 +180,21 @@ def describe_coverage(coverage, refused):
     return f"{coverage:.3f} ({refused:.1%} refused)" if refused else f"{coverage:.3f}"
 
 
+def main():
+    tables = ["radii", "intervals", "few-samples"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
+    parser.add_argument("--trials", type=int, default=1000, help="for each interval (default: 1000)")
+    parser.add_argument("--jobs", type=int, default=-1, help="worker processes (default: one for each core)")
+    options = parser.parse_args()
+    if "radii" in options.tables:
+        radii()
+        logs()
+    if "intervals" in options.tables:
+        intervals(trials=options.trials, n_jobs=options.jobs)
+    if "few-samples" in options.tables:
+        few_samples(trials=options.trials, n_jobs=options.jobs)
+
+
 if __name__ == "__main__":
-    radii()
-    logs()
-    intervals()
-    few_samples()
+    main()

@@ -8,7 +8,7 @@ import robust_control as rc
 
 
 def synthetic_prices():
-    hours = np.arange(24 * 40)
+    hours = np.arange(24 * 20)
     deviation = signal.lfilter([1], [1, -0.85], 3 * np.random.default_rng(0).standard_t(5, len(hours)))
     return 40 - 10 * np.cos(2 * np.pi * hours / 24) - 6 * np.cos(4 * np.pi * hours / 24) + deviation
 

@@ -20,6 +20,7 @@ TABULAR = {
     "random": (rc.problems.random_mdp(), [10, 20, 30]),
     "repair": (rc.problems.machine_repair(), [5, 8, 10]),
 }
+# Each names its grid, which is coarser than the default, since it is solved thousands of times.
 CONTINUOUS = {
     "inventory": (
         rc.problems.inventory(horizon=5),
@@ -45,32 +46,43 @@ def continuous_balls(width):
     }
 
 
-def experiments(sizes):
-    """Each is a study that still takes the runner's options."""
+def coarser(grid, stride):
+    return {name: (nodes - 1) // stride + 1 for name, nodes in grid.items()}
+
+
+def experiments(sizes, stride=1):
+    """Each is a study that still takes the runner's options. `stride` thins the grids and the small sizes."""
     convergence, reliability = partial(rc.studies.convergence, sizes=sizes), rc.studies.reliability
     for name, (mdp, few) in TABULAR.items():
         yield f"convergence-{name}", partial(convergence, mdp, TABULAR_BALLS)
         radii = {"Wasserstein": [0.001, 0.005, 0.01, 0.05, 0.1, 0.5]}
-        yield f"reliability-{name}", partial(reliability, mdp, TABULAR_BALLS, sizes=few, radii=radii)
+        yield (
+            f"reliability-{name}",
+            partial(reliability, mdp, TABULAR_BALLS, sizes=few[::stride], radii=radii),
+        )
     shared = {"s-rectangular TV": rc.SRectangular(CERTIFIED["TV"], norm=1)}
     yield "convergence-shared", partial(convergence, TABULAR["repair"][0], shared)
-    for name, (problem, truth, width, grid) in CONTINUOUS.items():
-        balls, steps = continuous_balls(width), 2.0 ** np.arange(-6, 0)
+    for name, (problem, truth, width, nodes) in CONTINUOUS.items():
+        balls, steps, grid = continuous_balls(width), 2.0 ** np.arange(-6, 0), coarser(nodes, stride)
         yield f"convergence-{name}", partial(convergence, problem, balls, truth=truth, grid=grid)
         radii = {"Wasserstein": steps * width / 4, "TV": steps, "KL": 2 * steps**2, "Prokhorov": steps}
         yield (
             f"reliability-{name}",
-            partial(reliability, problem, balls, truth=truth, grid=grid, sizes=[10, 20, 30], radii=radii),
+            partial(
+                reliability, problem, balls, truth=truth, grid=grid, sizes=[10, 20, 30][::stride], radii=radii
+            ),
         )
     fixed = {"no ball": None, "TV": rc.TotalVariation(0.05), "KL": rc.KL(0.05)}
     yield "normality-repair", partial(rc.studies.normality, TABULAR["repair"][0], fixed, sizes=sizes)
-    problem, truth, _, grid = CONTINUOUS["inventory"]
+    problem, truth, _, nodes = CONTINUOUS["inventory"]
     fixed = {"no ball": None, "Wasserstein": rc.Wasserstein(1.0), "KL": rc.KL(0.05)}
     yield (
         "normality-inventory",
-        partial(rc.studies.normality, problem, fixed, truth=truth, grid=grid, sizes=sizes[:5]),
+        partial(
+            rc.studies.normality, problem, fixed, truth=truth, grid=coarser(nodes, stride), sizes=sizes[:5]
+        ),
     )
-    grids = [{"deviation": nodes} for nodes in (21, 41, 81, 161, 321)]
+    grids = [coarser({"deviation": count}, stride) for count in (21, 41, 81, 161, 321)]
     refinement = partial(rc.studies.refinement, rc.problems.battery_arbitrage(), rc.KL(0.01), grids=grids)
     yield "refinement-battery", lambda trials, rng, **options: refinement(data=stats.norm(0, 5), **options)
 
@@ -85,12 +97,16 @@ def main():
     )
     parser.add_argument("--trials", type=int, default=100)
     parser.add_argument("--largest", type=int, default=max(SIZES), help="leave out larger sample sizes")
+    parser.add_argument(
+        "--quick", action="store_true", help="use coarse grids and fewer sizes, for a first look"
+    )
     parser.add_argument("--jobs", type=int, default=-1, help="worker processes (default: one for each core)")
     parser.add_argument(
         "--resume", action="store_true", help="keep checkpoints in the folder, and go on from them"
     )
     options = parser.parse_args()
-    known = dict(experiments([size for size in SIZES if size <= options.largest]))
+    sizes = [size for size in SIZES if size <= options.largest]
+    known = dict(experiments(sizes, stride=10 if options.quick else 1))
     if unknown := set(options.names) - set(known):
         parser.error(f"unknown experiments: {sorted(unknown)}")
     options.folder.mkdir(parents=True, exist_ok=True)

@@ -58,7 +58,7 @@ def test_examples_run(name, tmp_path):
 
 
 def test_experiments_run(tmp_path):
-    done = example("experiments", tmp_path, "--trials=2", "--largest=50", "--jobs=1")
+    done = example("experiments", tmp_path, "--quick", "--trials=2", "--largest=50", "--jobs=1")
     assert done.returncode == 0, done.stderr
     assert len(list((tmp_path / "figures").glob("*.png"))) == 12
 
