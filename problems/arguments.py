@@ -17,7 +17,9 @@ def whole(value: Any, what: str, least: int) -> int:
 def by_stage(values: Any, stages: int, what: str) -> Any:
     """One number, or an array with one for each stage."""
     if np.ndim(values) and np.shape(values) != (stages,):
-        raise rc.ModelError(f"{what} has shape {np.shape(values)}. Give one number, or one for each of {stages} stages.")
+        raise rc.ModelError(
+            f"{what} has shape {np.shape(values)}. Give one number, or one for each of {stages} stages."
+        )
     return np.asarray(values, dtype=float) if np.ndim(values) else float(values)
 
 

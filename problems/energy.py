@@ -29,7 +29,8 @@ def wind_energy(
     it can. What is still missing is bought at the imbalance price.
 
     With `dispatch`, the recourse `imbalance` is chosen once the wind is seen: the delivery less the
-    commitment. So the battery can be saved for a dearer hour. The greedy rule is `lambda spare: min(spare, 0)`.
+    commitment. So the battery can be saved for a dearer hour. The greedy rule is `lambda spare: min(spare,
+    0)`.
 
     Args:
         max_wind: Wind and commitments lie between 0 and this.
@@ -62,24 +63,36 @@ def wind_energy(
     if not dispatch:
         derived["imbalance"] = lambda spare: min(spare, 0.0) + max(spare - capacity, 0.0)
 
-    def shortfall(imbalance: float, price: Any, stage: int, penalty: Any = 0, imbalance_price: Any = None) -> float:
-        rate = at(price, stage) + at(penalty, stage) if imbalance_price is None else at(imbalance_price, stage)
+    def shortfall(
+        imbalance: float, price: Any, stage: int, penalty: Any = 0, imbalance_price: Any = None
+    ) -> float:
+        rate = (
+            at(price, stage) + at(penalty, stage) if imbalance_price is None else at(imbalance_price, stage)
+        )
         return rate * max(-imbalance, 0.0)
 
     return rc.Problem(
-        states={"charge": rc.Interval(0, capacity)} | ({"last_wind": rc.Interval(0, max_wind)} if last_wind else {}),
+        states={"charge": rc.Interval(0, capacity)}
+        | ({"last_wind": rc.Interval(0, max_wind)} if last_wind else {}),
         actions={"commitment": rc.Interval(0, max_wind)},
         disturbances={"wind": rc.Interval(0, max_wind)},
-        recourse={"imbalance": rc.Interval(lambda commitment: -commitment, lambda spare: spare)} if dispatch else None,
+        recourse={"imbalance": rc.Interval(lambda commitment: -commitment, lambda spare: spare)}
+        if dispatch
+        else None,
         derived=derived,
         dynamics={"charge": lambda spare, imbalance: min(max(spare - imbalance, 0.0), capacity)}
         | ({"last_wind": lambda wind: wind} if last_wind else {}),
         cost={
             "sales": lambda commitment, price, stage: -at(price, stage) * commitment,
             "shortfall": shortfall,
-            "surplus": lambda imbalance, surplus_price, stage: -at(surplus_price, stage) * max(imbalance, 0.0),
+            "surplus": lambda imbalance, surplus_price, stage: (
+                -at(surplus_price, stage) * max(imbalance, 0.0)
+            ),
         },
-        parameters={name: by_stage(value, horizon or 1, name) for name, value in rates.items()},
+        parameters={
+            name: by_stage(value, horizon or 1, name) + (np.zeros(horizon or 1) if varying else 0)
+            for name, value in rates.items()
+        },
         horizon=horizon,
         discount=discount,
         average=average,
@@ -168,8 +181,8 @@ def solar_home(
 ) -> rc.Problem:
     """State `charge`, disturbances `load` and `solar`, and the recourse `flow` into the battery.
 
-    The battery is run once the stage's load and sun are seen, and the grid takes or gives the rest, `exchange`.
-    Give the data by hour, as in `rc.Conditional(frame[["load", "solar"]], on={"t": hour})`.
+    The battery is run once the stage's load and sun are seen, and the grid takes or gives the rest,
+    `exchange`. Give the data by hour, as in `rc.Conditional(frame[["load", "solar"]], on={"t": hour})`.
 
     Args:
         capacity: Of the battery.
@@ -186,7 +199,11 @@ def solar_home(
     return rc.Problem(
         states={"charge": rc.Interval(0, capacity)},
         disturbances={"load": rc.Interval(0, max_load), "solar": rc.Interval(0, max_solar)},
-        recourse={"flow": rc.Interval(lambda charge: -min(power, charge), lambda charge: min(power, capacity - charge))},
+        recourse={
+            "flow": rc.Interval(
+                lambda charge: -min(power, charge), lambda charge: min(power, capacity - charge)
+            )
+        },
         derived={
             "net_load": lambda load, solar: load - solar,
             "exchange": lambda net_load, flow, one_way: net_load + max(flow / one_way, flow * one_way),

@@ -27,8 +27,8 @@ def hydro_thermal(
 ) -> rc.Problem:
     """State `level`, disturbance `inflow`, and the recourse `release` through the turbines.
 
-    Water that a reservoir cannot hold is spilled. With a list of capacities, the variables are vectors and the
-    reservoirs form a cascade: what leaves one, spilled or not, enters the next within the stage.
+    Water that a reservoir cannot hold is spilled. With a list of capacities, the variables are vectors and
+    the reservoirs form a cascade: what leaves one, spilled or not, enters the next within the stage.
 
     Args:
         capacity: Of the reservoir, or of each from the top of the river down.
@@ -39,7 +39,8 @@ def hydro_thermal(
         fuel_cost: For each unit of thermal energy, likewise.
         thermal_capacity: The most thermal energy in one stage. By default there is no limit.
         deficit_cost: For each unit of demand beyond that.
-        last_inflow: Adds the state `last_inflow`, for `rc.Conditional(inflow[1:], on={"last_inflow": inflow[:-1]})`.
+        last_inflow: Adds the state `last_inflow`, for `rc.Conditional(inflow[1:], on={"last_inflow":
+            inflow[:-1]})`.
         horizon: The number of stages: 12, unless `discount` or `average` asks for infinitely many.
         discount: The weight of the next stage.
         average: Minimise the long-run average cost.
@@ -50,9 +51,15 @@ def hydro_thermal(
         horizon = 12
     rates = {"demand": demand, "fuel_cost": fuel_cost}
     varying, shape = any(map(np.ndim, rates.values())), np.shape(capacity)
-    for name, value in {"max_release": max_release, "max_inflow": max_inflow, "productivity": productivity}.items():
+    for name, value in {
+        "max_release": max_release,
+        "max_inflow": max_inflow,
+        "productivity": productivity,
+    }.items():
         if np.shape(value) not in ((), shape):
-            raise rc.ModelError(f"{name} has shape {np.shape(value)}. Give one number, or one for each capacity.")
+            raise rc.ModelError(
+                f"{name} has shape {np.shape(value)}. Give one number, or one for each capacity."
+            )
     capacities, limits = (np.broadcast_to(each, shape).astype(float) for each in (capacity, max_release))
     inflows = rc.Interval(0, np.broadcast_to(max_inflow, shape))
 
@@ -80,11 +87,14 @@ def hydro_thermal(
             "water": lambda level, inflow: level + inflow,
             "left": left_in_cascade if shape else lambda water, release: water - release,
             "spill": lambda left: np.maximum(left - capacities, 0),
-            "missing": lambda release, productivity, demand, stage: max(at(demand, stage) - np.sum(productivity * release), 0.0),
+            "missing": lambda release, productivity, demand, stage: max(
+                at(demand, stage) - np.sum(productivity * release), 0.0
+            ),
             "thermal": thermal,
         },
         feasible=(lambda left: left >= -1e-12 * capacities) if shape else None,
-        dynamics={"level": lambda left: np.clip(left, 0, capacities)} | ({"last_inflow": lambda inflow: inflow} if last_inflow else {}),
+        dynamics={"level": lambda left: np.clip(left, 0, capacities)}
+        | ({"last_inflow": lambda inflow: inflow} if last_inflow else {}),
         cost={
             "fuel": lambda thermal, fuel_cost, stage: at(fuel_cost, stage) * thermal,
             "deficit": lambda missing, thermal, deficit_cost: deficit_cost * (missing - thermal),

@@ -31,36 +31,46 @@ def perishable(
     """The vector state `stock`, action `order`, disturbance `demand`. Unmet demand is lost.
 
     `stock` has the units on the shelf by the days that they have left, the oldest first. With a lead time it
-    includes the day's delivery, and from a lead time of 2 the state `pipeline` has the orders on their way, the
-    next to arrive first. `order` and `pipeline` count cases. The shop starts empty.
+    includes the day's delivery, and from a lead time of 2 the state `pipeline` has the orders on their way,
+    the next to arrive first. `order` and `pipeline` count cases. The shop starts empty.
 
     Args:
         shelf_life: The days on which a unit can be sold, from that of its delivery.
         lead_time: The days until an order arrives. With 0, it comes before the day's demand.
         issuing: `"fifo"` sells the oldest units first, and `"lifo"` the freshest.
         case_size: The units in a case.
-        closed: The stages, such as `[6]` with `period=7`, that have no demand and no delivery. Stock still ages.
+        closed: The stages, such as `[6]` with `period=7`, that have no demand and no delivery. Stock still
+            ages.
         max_demand: Demand lies between 0 and this.
         max_order: The most units in one order. By default `max_demand`, in whole cases.
         purchase_cost: For each unit ordered.
         holding_cost: For each unit kept overnight.
         waste_cost: For each unit that expires.
         shortage_cost: For each sale lost.
-        integer: Stock and demand are whole numbers, and the solution is exact. Otherwise they are real, and so
-            are the orders if `case_size` is 1.
+        integer: Stock and demand are whole numbers, and the solution is exact. Otherwise they are real, and
+            so are the orders if `case_size` is 1.
         horizon: The number of days.
-        discount: The weight of the next day. With neither this nor `horizon`, the long-run average is minimised.
+        discount: The weight of the next day. With neither this nor `horizon`, the long-run average is
+            minimised.
         period: Makes `t` cycle, as for demand by weekday.
     """
     shelf_life, lead_time = whole(shelf_life, "shelf_life", least=1), whole(lead_time, "lead_time", least=0)
-    case_size, closed = whole(case_size, "case_size", least=1), {whole(day, "Each of closed", least=0) for day in closed}
+    case_size, closed = (
+        whole(case_size, "case_size", least=1),
+        {whole(day, "Each of closed", least=0) for day in closed},
+    )
     stages, issuing = horizon or period or 0, str(issuing).strip().lower()
     if issuing not in ("fifo", "lifo"):
         raise rc.ModelError(f"issuing={issuing!r} is not known. Give 'fifo' or 'lifo'.")
     if closed and max(closed) >= stages:
-        raise rc.ModelError(f"closed={sorted(closed)} must be stages from 0 and below period= or horizon=. Give one, such as period=7.")
+        raise rc.ModelError(
+            f"closed={sorted(closed)} must be stages from 0 and below period= or horizon=. Give one, "
+            "such as period=7."
+        )
     if shelf_life == 1 and not lead_time:
-        raise rc.ModelError("With shelf_life=1 and lead_time=0 nothing is carried over. Use lead_time=1, which orders alike.")
+        raise rc.ModelError(
+            "With shelf_life=1 and lead_time=0 nothing is carried over. Use lead_time=1, which orders alike."
+        )
     cases = math.ceil(max_demand / case_size) if max_order is None else max_order / case_size
     units, packed = (rc.Integers if integer else rc.Interval), integer or case_size > 1
     orders, cases = (rc.Integers, math.floor(cases)) if packed else (rc.Interval, cases)
@@ -88,7 +98,9 @@ def perishable(
         actions={"order": orders(0, most_cases if closed else cases)},
         disturbances={"demand": units(0, max_demand)},
         derived={
-            "shelf": (lambda stock: stock) if lead_time else lambda stock, order: np.append(stock, order * case_size),
+            "shelf": (lambda stock: stock)
+            if lead_time
+            else lambda stock, order: np.append(stock, order * case_size),
             "asked": (lambda demand, t: 0 if t in closed else demand) if closed else lambda demand: demand,
             "unsold": unsold,
             "expired": lambda unsold: unsold[0],

@@ -77,7 +77,10 @@ def inventory(
     elif lead_time > 1:
         shape["states"]["pipeline"] = space(0, largest_order, size=lead_time - 1)
         shape["derived"]["position"] = lambda stock, pipeline: stock + pipeline.sum()
-        shape["dynamics"] = lambda left, pipeline, order: (next_stock(left, pipeline[0]), [*pipeline[1:], order])
+        shape["dynamics"] = lambda left, pipeline, order: (
+            next_stock(left, pipeline[0]),
+            [*pipeline[1:], order],
+        )
         shape["initial"] = {"stock": initial, "pipeline": [0] * (lead_time - 1)}
     shape["derived"]["left"] = lambda on_hand, demand: on_hand - demand
 
@@ -91,7 +94,9 @@ def inventory(
         },
         disturbances={"demand": space(0, max_demand)},
         cost={
-            "ordering": lambda order, fixed_cost, purchase_cost: fixed_cost * (order > 0) + purchase_cost * order,
+            "ordering": lambda order, fixed_cost, purchase_cost: (
+                fixed_cost * (order > 0) + purchase_cost * order
+            ),
             "holding": lambda left, holding_cost: holding_cost * max(left, 0),
             "shortage": lambda left, backlog_cost: backlog_cost * max(-left, 0),
         },

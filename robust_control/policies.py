@@ -72,8 +72,10 @@ class _SolvedRules:
         )
         if missing or set(own.actions) != set(other.actions) or set(own.recourse) != set(other.recourse):
             raise ModelError(
-                f"The policy maps {list(solution.model.states)} to {[*solution.model.actions, *solution.model.recourse]}, "
-                f"but the model has states {list(problem.states)} and actions {[*problem.actions, *problem.recourse]}. "
+                f"The policy maps {list(solution.model.states)} to "
+                f"{[*solution.model.actions, *solution.model.recourse]}, "
+                f"but the model has states {list(problem.states)} and actions "
+                f"{[*problem.actions, *problem.recourse]}. "
                 "Use the same names."
             )
         self.solution, self.problem, self._threads = solution, problem, threads
@@ -105,7 +107,9 @@ class _SolvedRules:
     def recourse(self, seen: Floats, t: int) -> Floats:
         own, columns = self.solution.model.flat, everything_seen(self.problem)
         states, actions, points = (self._own(seen, columns, wanted) for wanted in own[:3])
-        codes = self.solution.responses(states, actions, points, self.solution.criterion.stage_of(t), self._threads)
+        codes = self.solution.responses(
+            states, actions, points, self.solution.criterion.stage_of(t), self._threads
+        )
         return recode(codes, own.recourse, self.problem.flat.recourse, "The policy's recourse")
 
 
@@ -116,7 +120,8 @@ class _FunctionRule:
         if not callable(function):
             raise ModelError(
                 "A Problem's policy must be a solution or a function such as `lambda "
-                f"{next(iter(problem.states))}: ...`, not a {type(function).__name__}. Give several as a dict."
+                f"{next(iter(problem.states))}: ...`, not a {type(function).__name__}. Give several "
+                "as a dict."
             )
         self._arguments = (function := Snapshot().of(function)), problem, dict(seen), dict(decisions)
         formulas = {
@@ -131,7 +136,7 @@ class _FunctionRule:
         return self.evaluators.evaluate(self._criterion.stage_of(t), Calls.of_states(seen)).T
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _FunctionRule, (Portable(self._arguments[0]), *self._arguments[1:])
+        return _FunctionRule, tuple(map(Portable, self._arguments))
 
 
 def read_grid_policy(policy: Any, problem: Problem, threads: int | None = None) -> GridPolicy:

@@ -122,7 +122,7 @@ def compile_small_jobs(monkeypatch):
 
 
 def way_of(solution):
-    return solution.look_ahead.model.payoff.at(0, None).name
+    return solution.look_ahead.model.steps.whole.payoff.at(0, None).name
 
 
 def solve(problem):

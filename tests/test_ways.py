@@ -112,7 +112,7 @@ def prepared(cost):
     problem = rc.Problem(
         states=SPACES, actions=nothing, disturbances=nothing, dynamics=lambda: 0, cost=cost, horizon=1
     )
-    return FrozenModel(problem).payoff.function
+    return FrozenModel(problem).steps.whole.payoff.function
 
 
 def check(text, meaning, wrapper, *, on_arrays, compiled):

@@ -77,17 +77,28 @@ class Adviser:
             )
         else:
             chosen |= dict.fromkeys(self._axes, _LEAN_NODES[self._size])
-            chosen |= dict.fromkeys(
-                self._decisions, _LEAN_ACTIONS[min(len(self._decisions), len(_LEAN_ACTIONS)) - 1]
-            )
+            for spaces in (problem.flat.actions, problem.flat.recourse):
+                names = [name for name in self._decisions if name in spaces]
+                count = _LEAN_ACTIONS[min(len(names), len(_LEAN_ACTIONS)) - 1]
+                chosen |= dict.fromkeys(
+                    names, 2 * count - 1 if self._size <= 1 and problem.recourse else count
+                )
             count = _LEAN_DISTURBANCE_NODES[
                 min(len(problem.flat.disturbances), len(_LEAN_DISTURBANCE_NODES)) - 1
             ]
             chosen |= {name: count for name in problem.flat.disturbances if name not in self._named}
             plan, fewer = self._on(chosen), lean
-            if len(problem.flat.states) == len(self._actions) - (not problem.actions) == len(self._axes) == 1:
+            respond = self._model.steps.respond
+            if (
+                respond
+                and len(respond.inputs)
+                == len(respond.decisions)
+                == len(self._axes)
+                == len(problem.flat.states)
+                == 1
+            ):
                 plan, fewer = self._on_one_lattice(chosen), _MORE_POINTS[0] // 4
-            plan = self._smoothed(plan, np.inf)
+            plan = self.smoothed(plan, np.inf)
         plan = self.with_required_nodes(plan)
         if fewer is not None and discrete:
             fewer = max(fewer, _EXACT_POINTS)
@@ -100,10 +111,13 @@ class Adviser:
         return replace(plan, states=states)
 
     def _on_one_lattice(self, chosen: dict[str, Any]) -> Discretisation:
-        """One state and one decision are cheap. On the state's own spacing, the next state is often a node."""
+        """One recourse that sees one value is cheap.
+
+        On the state's own spacing, the next state is often a node.
+        """
         plan = self._on(chosen | {self._axes[0]: _LATTICE_NODES})
         step = np.ptp(plan.states[self._axes[0]]) / (_LATTICE_NODES - 1)
-        for name in self._decisions:
+        for name in set(self._decisions) & set(plan.recourse):
             low, high = plan.decisions[name][[0, -1]]
             if step and _LEAN_ACTIONS[0] < (high - low) / step < 2 * _LATTICE_NODES:
                 multiples = step * np.arange(np.ceil(low / step), high / step)
@@ -119,7 +133,7 @@ class Adviser:
             self._landmarks,
         )
 
-    def _smoothed(self, plan: Discretisation, tolerance: float) -> Discretisation:
+    def smoothed(self, plan: Discretisation, tolerance: float) -> Discretisation:
         polishing = Polishing(self._decisions, tolerance) if self._decisions else None
         return replace(plan, curved=tuple(self._axes), polishing=polishing)
 
@@ -159,7 +173,7 @@ class Adviser:
         if parts["steps"] > _MINOR and last.polishing is not None:
             tolerance = min(tolerance, last.polishing.tolerance / 4)
         if plan is not last or (parts["steps"] + parts["nodes"] > _MINOR and self._decisions):
-            plan = self._smoothed(
+            plan = self.smoothed(
                 plan, min(tolerance, last.polishing.tolerance) if last.polishing else tolerance
             )
         relay = look.at(0).respond

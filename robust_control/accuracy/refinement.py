@@ -99,11 +99,12 @@ class Refinement:
     def _solve(
         self, look: GridLookAhead, earlier: Earlier | None, close_enough: float, is_first: bool
     ) -> tuple[GridLookAhead, SolvedNodes]:
-        """The edges of any dead ends become nodes."""
+        """The edges of any dead ends become nodes, and decisions are free to reach them."""
         try:
             return look, self.iteration.solve(look, earlier, close_enough)
         except DeadEndError:
-            look = with_regions(look, self.iteration.workers)
+            plan = look.plan if look.plan.corrected else self.adviser.smoothed(look.plan, np.inf)
+            look = with_regions(look.on(plan), self.iteration.workers)
         if is_first and look.regions is not None:
             self.landmarks.note_edges(look.regions)
             if (finer := look.on(self.adviser.with_required_nodes(look.plan))).grid.count > look.grid.count:

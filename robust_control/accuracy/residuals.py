@@ -223,7 +223,7 @@ class _Walk:
     def _policy(self, t: int, states: Floats) -> tuple[Floats, Floats]:
         """The actions, and their values on `future(t)`."""
         guess = self._values.decisions[t][self._look.grid.nearest(states)]
-        return self._look.at(t).first.choose(states, self._future(t), guess, self._workers)
+        return self._look.between_nodes(t).choose(states, self._future(t), guess, self._workers)
 
     def _residuals(self, t: int, states: Floats, found: Floats) -> Floats:
         """Tv − v."""

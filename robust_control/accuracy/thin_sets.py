@@ -76,7 +76,8 @@ def _thin_set(
             return ModelError(f"At {rules.where(choices.states[thin.argmax()], t)}, feasible= leaves {THIN}")
         if thin.sum() > 1:
             return ModelError(
-                f"No {step.noun} is left at {rules.where(choices.states[0], t)}: feasible= leaves none, or {THIN}"
+                f"No {step.noun} is left at {rules.where(choices.states[0], t)}: feasible= leaves "
+                f"none, or {THIN}"
             )
     return None
 

@@ -68,7 +68,10 @@ class FrozenModel:
 
 
 def final_payments(model: FrozenModel, states: Floats) -> Floats:
-    """The terminal cost or reward. Under `outside="forbid"` it may be infinite, though not through rounding."""
+    """The terminal cost or reward.
+
+    Under `outside="forbid"` it may be infinite, though not through rounding.
+    """
     problem, terminal = model.problem, model.terminal
     if terminal is None:
         return np.zeros(len(states))

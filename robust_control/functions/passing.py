@@ -79,7 +79,8 @@ def _columns(problem: Problem, key: str) -> Spaces | None:
 
 def _space(values: Iterable[Any]) -> Space | None:
     """One that holds all these numbers or symbols. A boolean or a label would lose its meaning in it."""
-    kinds, ends = [], []
+    kinds: list[Kind] = []
+    ends: list[float] = []
     for value in values:
         plain = {int: Kind.INT, float: Kind.FLOAT}.get(type(unwrap(value)), Kind.BOOL)
         kinds.append(value.kind if type(value) is Symbol else plain)

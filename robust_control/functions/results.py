@@ -104,7 +104,7 @@ class Conditions(Results):
 
 def entries(value: Any) -> list[Any]:
     """The single values in a value, a sequence, or a sequence of those."""
-    if type(value) is not Symbol and (isinstance(value, tuple | list) or getattr(value, "ndim", 0)):
+    if type(value) is not Symbol and (isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0):
         return [entry for each in value for entry in entries(each)]
     return [value]
 

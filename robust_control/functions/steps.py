@@ -49,7 +49,10 @@ class Step:
 
 
 class Steps(NamedTuple):
-    """`whole` fuses the actions with nature's move. Where little passes between them, they also come apart."""
+    """`whole` fuses the actions with nature's move.
+
+    Where little passes between them, they also come apart.
+    """
 
     whole: Step
     respond: Step | None
@@ -144,7 +147,7 @@ def everything_seen(problem: Problem) -> Spaces:
 
 
 def parted_steps(problem: Problem, fused: Steps, conditioning: Iterable[str]) -> Steps:
-    """With the actions apart from nature, whose laws depend on the `conditioning` states, if that is narrower."""
+    """With the actions apart from nature, if that is narrower. The laws depend on `conditioning` states."""
     formulas, flat, respond = problem.formulas, problem.flat, fused.respond
     in_parts = (
         problem.derived or problem.recourse or None not in formulas.dynamics or None not in formulas.terms
@@ -158,5 +161,7 @@ def parted_steps(problem: Problem, fused: Steps, conditioning: Iterable[str]) ->
         return fused
     return fused._replace(
         decide=make_step(problem, Moment.STATE, Moment.ACTION, flat.states, passed),
-        nature=make_step(problem, Moment.DISTURBANCE, Moment.DISTURBANCE, passed, respond and respond.inputs),
+        nature=make_step(
+            problem, Moment.DISTURBANCE, Moment.DISTURBANCE, passed, respond.inputs if respond else None
+        ),
     )

@@ -230,7 +230,8 @@ class UserFunction:
                 found += map(float, results.of_one_call(value))
             except (ValueError, OverflowError):
                 raise ModelError(
-                    f"{self._recipe.formulas[key].role} returned {value!r:.80} at {self.place(calls, t, place)}. "
+                    f"{self._recipe.formulas[key].role} returned {value!r:.80} at "
+                    f"{self.place(calls, t, place)}. "
                     f"It must return {results.wanted}."
                 ) from None
         return list(map(float, self._recipe.combine(found)))

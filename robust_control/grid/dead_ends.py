@@ -48,7 +48,8 @@ def with_regions(look: GridLookAhead, workers: Workers) -> GridLookAhead:
         states, masses = read_states(problem.initial, problem.flat.states, "initial")
         if (dead := ~regions[0].holds(states) & (masses > 0)).any():
             raise ModelError(
-                f"initial, at {look.rules.where(states[dead.argmax()], 0)}, is a dead end: whatever is decided, "
+                f"initial, at {look.rules.where(states[dead.argmax()], 0)}, is a dead end: whatever "
+                "is decided, "
                 f"some disturbances leave no decision later on, or an infinite terminal cost. {_REMEDY}"
             )
     return look.on(look.plan, regions if problem.horizon else regions[:-1])
@@ -68,7 +69,10 @@ def _free_to_choose(look: GridLookAhead) -> GridLookAhead:
 
 
 def _region(grid: StateGrid, is_alive: Callable[[Floats], Bools], why_none: str) -> Region:
-    """Along each axis, the edge is found between the nodes that differ. Distances are taken to those points."""
+    """Along each axis, the edge is found between the nodes that differ.
+
+    Distances are taken to those points.
+    """
     from scipy.spatial import KDTree
 
     points, alive = grid.points, is_alive(grid.points)
@@ -105,7 +109,10 @@ def _crossed_edges(grid: StateGrid, alive: Bools, axes: Ints) -> tuple[Ints, Int
 
 
 def _edge_between(inner: Floats, outer: Floats, units: Floats, is_alive: Callable[[Floats], Bools]) -> Floats:
-    """The last point alive on each line. It is moved in by more than rounding, which must not add up outwards."""
+    """The last point alive on each line.
+
+    It is moved in by more than rounding, which must not add up outwards.
+    """
     if not len(inner):
         return inner
     way, parts = outer - inner, int(np.clip(_POINTS_A_ROUND // len(inner), 2, 64))

@@ -12,7 +12,10 @@ from robust_control.runtime.workers import Workers
 
 
 class Landing:
-    """What follows a `last` step at stage `t`. Without a `region`, no next state is known to be a dead end."""
+    """What follows a `last` step at stage `t`.
+
+    Without a `region`, no next state is known to be a dead end.
+    """
 
     threaded = True
 

@@ -76,10 +76,10 @@ def leaving_rows(
 ) -> Ints:
     """The rows that can leave the space. `complain` sees each block that has some, and may raise."""
     width, dimension = int(calls.size[0]), len(step.outputs)
-    step = max(1, _BLOCK // width)
+    count = max(1, _BLOCK // width)
 
     def check(first: int) -> Ints:
-        part = calls.part(first, first + step)
+        part = calls.part(first, first + count)
         states = workers.workspace.array("next", dimension * width * len(part.rows)).reshape(dimension, -1)
         dynamics(part, states)
         leaving = misses(step, states, width, step.problem.outside != "clip")
@@ -87,4 +87,4 @@ def leaving_rows(
             complain(step, dynamics, part, states)
         return part.rows[leaving]
 
-    return np.concatenate(workers.map(check, range(0, len(calls.rows), step), dynamics.releases_gil))
+    return np.concatenate(workers.map(check, range(0, len(calls.rows), count), dynamics.releases_gil))

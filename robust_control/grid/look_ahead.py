@@ -136,6 +136,10 @@ class GridLookAhead:
             self._passages[t] = self.passage(t, self.region(t + 1))
         return self._passages[t]
 
+    def between_nodes(self, t: int) -> Mover:
+        """What chooses the actions there. On a grid of the user's, nature's table holds only at the nodes."""
+        return self.at(t).whole if self.plan.density is None else self.at(t).first
+
     def passage(self, t: int, following: Region | None) -> Passage:
         """Through stage `t`, to a region of the next."""
         whole, respond, decide, nature = self.steps
@@ -205,7 +209,7 @@ class GridLookAhead:
         between = np.flatnonzero((self.points(t)[nearest] != states).any(axis=1))
         if len(between) and self.problem.actions:
             self.require_unchanged()
-            (distinct, places), mover = distinct_rows(states[between]), self.at(t).first
+            (distinct, places), mover = distinct_rows(states[between]), self.between_nodes(t)
             if mover.rule is not None:
                 found = mover.offer(distinct, workers).actions
             else:
@@ -230,7 +234,7 @@ class GridLookAhead:
     def action_values(
         self, values: GridValues, state: Floats, t: int, workers: Workers
     ) -> tuple[Floats, Floats]:
-        """The actions on offer at one state `(1, d)` with the policy's own, and the cost of each from there."""
+        """The actions on offer at one state `(1, d)` with the policy's own, and the cost of each."""
         self.require_unchanged()
         if self.policy is not None:
             raise ModelError(

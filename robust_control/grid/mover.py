@@ -30,7 +30,10 @@ Rule = Callable[[Floats, int], Floats]  # the decisions `(n, da)` at some inputs
 
 @dataclass(frozen=True, eq=False)
 class Mover:
-    """Its inputs are called states here, and its decisions actions. With a `rule`, each state has just one."""
+    """Its inputs are called states here, and its decisions actions.
+
+    With a `rule`, each state has just one.
+    """
 
     rules: ActionRules
     t: int
@@ -105,7 +108,7 @@ class Mover:
             choices.available[self._excesses(choices, workers) > ON_EDGE] = False
 
     def require_staying(self, choices: Choices, workers: Workers) -> None:
-        """Raise if an action that was offered can leave the state space, or a given one lead to a dead end."""
+        """Raise if an action can leave the state space, or a rule's can lead to a dead end."""
         if not self._forbids or self.rule is not None:
             self.rules.drop_leaving(choices, self.t, workers, check_next_states)
         if self.rule is not None and self.has_dead_ends and self.step.last:

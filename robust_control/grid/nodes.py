@@ -56,9 +56,8 @@ def read_grid(problem: Problem, grid: Any) -> dict[str, int | Floats]:
             example = next(iter(intervals), "x")
             raise ModelError(f"grid must be a dict by name, such as {{{example!r}: 201}}, not {each!r:.60}.")
     named = {**(problem.grid or {}), **(grid or {})}
-    for name, given in {
-        k: v for name, v in named.items() for k in columns_of(spaces, name) or [name]
-    }.items():
+    by_column = {column: nodes for key, nodes in named.items() for column in columns_of(spaces, key) or [key]}
+    for name, given in by_column.items():
         if name not in spaces:
             raise ModelError(
                 f"grid names {name!r}, which is not a variable. {suggest(name, present(spaces))}"

@@ -84,7 +84,9 @@ def _distinct(values: Floats) -> Floats:
     return values[np.append(True, np.diff(values) > 1e-12 * np.abs(values).max(initial=0))[: len(values)]]
 
 
-def table_grid(mover: Mover, states: Floats, plan: Discretisation, most: float, effort: float) -> StateGrid | None:
+def table_grid(
+    mover: Mover, states: Floats, plan: Discretisation, most: float, effort: float
+) -> StateGrid | None:
     """For the outputs of a step at these inputs, unless it would have more than `most` nodes or save nothing.
 
     `effort` is the number of outcomes that follow each output.
@@ -92,8 +94,12 @@ def table_grid(mover: Mover, states: Floats, plan: Discretisation, most: float, 
     step = mover.step
     columns = [_Column(name, space, step.problem, plan) for name, space in step.outputs.items()]
     outputs = mover.slots * float(mover.facing(states).size.sum())
-    interpolate = plan.density is not None or outputs * effort * step.problem.criterion.stages > _WORTH_APPROXIMATING
-    stride = 1 if not interpolate or any(each.exact for each in columns) else math.ceil(outputs / _MOST_SURVEYED)
+    interpolate = (
+        plan.density is not None or outputs * effort * step.problem.criterion.stages > _WORTH_APPROXIMATING
+    )
+    stride = (
+        1 if not interpolate or any(each.exact for each in columns) else math.ceil(outputs / _MOST_SURVEYED)
+    )
     surveyed = 0
     for values, firsts in _outputs(mover, states, stride):
         if not np.isfinite(values).all():
@@ -109,7 +115,10 @@ def table_grid(mover: Mover, states: Floats, plan: Discretisation, most: float, 
 
 
 def _outputs(mover: Mover, states: Floats, stride: int) -> Iterator[tuple[Floats, Ints]]:
-    """In chunks, each with the places of its inputs' first rows. A `stride` skips rows between the extremes."""
+    """In chunks, each with the places of its inputs' first rows.
+
+    A `stride` skips rows between the extremes.
+    """
     choices = mover.rules.in_range(mover.nodes, states, mover.t)
     mover.rules.drop_infeasible(choices, mover.t)
     rows = np.flatnonzero(choices.available)

@@ -117,7 +117,10 @@ class Formulas:
         if role == "terminal":
             remedy = "After the last stage there is only the state. Carry that value in a state."
         elif decision and moment == self._moments[decision]:
-            remedy = f"An end may take only decisions declared before {decision!r}. Reorder them, or use feasible=."
+            remedy = (
+                f"An end may take only decisions declared before {decision!r}. Reorder them, or use "
+                "feasible=."
+            )
         elif not decision and moment != Moment.DISTURBANCE:
             remedy = "A rule cannot take what it is to decide. Write it from what has been seen."
         else:
@@ -183,7 +186,7 @@ def _arguments(
             f"{role} must be a function with named arguments, such as `lambda {known[0]}: ...`, not "
             f"{function!r:.60}."
         ) from None
-    taken = []
+    taken: list[str] = []
     for name, argument in signature.parameters.items():
         needed = argument.default is argument.empty
         if argument.kind is argument.VAR_KEYWORD:

@@ -17,7 +17,10 @@ def _variable(simulation: Any, name: str | None, dims: int | None = None) -> Any
         if key not in arrays:  # a vector is drawn by entry, as `level[0]`
             arrays |= {f"{key}[{k}]": array[..., k].rename(f"{key}[{k}]") for k in range(array.shape[-1])}
     order = list(simulation)
-    names = sorted((k for k in arrays if dims in (None, arrays[k].ndim)), key=lambda k: order.index(k if k in order else variable_of(k)))
+    names = sorted(
+        (k for k in arrays if dims in (None, arrays[k].ndim)),
+        key=lambda k: order.index(k if k in order else variable_of(k)),
+    )
     if name is not None and name not in names:
         raise ModelError(f"{name!r} cannot be drawn here. {suggest(name, names)}")
     return arrays[names[0] if name is None else name]

@@ -54,7 +54,9 @@ def _by_column(at: Mapping[str, Any], columns: Iterable[str]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, value in at.items():
         vector = f"{name}[0]" in columns
-        found |= {f"{name}[{k}]": plain(x) for k, x in enumerate(np.ravel(value))} if vector else {name: value}
+        found |= (
+            {f"{name}[{k}]": plain(x) for k, x in enumerate(np.ravel(value))} if vector else {name: value}
+        )
     return found
 
 
@@ -76,7 +78,11 @@ def _draw(
         free, held = slices[label]
         names, axes = list(free), list(free.values())
         found = np.asarray(quantity(solution, dict(zip(names, np.meshgrid(*axes), strict=True)) | held))
-        labels = [*labels, _DEAD_END] if found.dtype == object and _DEAD_END in found and _DEAD_END not in labels else labels
+        labels = (
+            [*labels, _DEAD_END]
+            if found.dtype == object and _DEAD_END in found and _DEAD_END not in labels
+            else labels
+        )
         x = place(ax.xaxis, axes[0])
         if len(free) == 1:
             style = {} if axes[0].dtype.kind == "f" or len(x) > 80 else {"marker": "o", "markersize": 4}
@@ -92,7 +98,9 @@ def _draw(
             _heat_map(ax, x, place(ax.yaxis, axes[1]), found, name, labels)
             ax.set_ylabel(text(names[1]))
         ax.set_xlabel(text(names[0]))
-    _title(ax, {key: value for _, held in slices.values() for key, value in held.items()} | dict(also_held or {}))
+    _title(
+        ax, {key: value for _, held in slices.values() for key, value in held.items()} | dict(also_held or {})
+    )
     if isinstance(solutions, Mapping) and lines:
         legend(ax, lines)
     return ax
@@ -135,11 +143,13 @@ def _finite(values: Any) -> Array:
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def marginal_value(solution: Any, /, name: str | None = None, *, t: int | None = None, ax: Any = None, **at: Any) -> Any:
+def marginal_value(
+    solution: Any, /, name: str | None = None, *, t: int | None = None, ax: Any = None, **at: Any
+) -> Any:
     """The worth of one more unit of a state, by default the first, such as a water value over time.
 
-    It is drawn like `value`, but with the stage as an axis unless `t` is given. It is the fall in cost, or the
-    rise in reward.
+    It is drawn like `value`, but with the stage as an axis unless `t` is given. It is the fall in cost, or
+    the rise in reward.
     """
     first = next(iter(_by_label(solution).values()))
     name = next(iter(first.state_axes())) if name is None else name
@@ -181,7 +191,9 @@ def policy(
     name = _decision(first, action)
     drawn, at = _disturbance(first, name, at, t)
     labels = getattr(first.model.flat.spaces[name], "values", None)
-    return _draw(solution, lambda each, states: _decided(each, name, states, drawn), name, t, at, ax, labels, drawn)
+    return _draw(
+        solution, lambda each, states: _decided(each, name, states, drawn), name, t, at, ax, labels, drawn
+    )
 
 
 def _decision(solution: Solution, name: str | None) -> str:
@@ -192,7 +204,9 @@ def _decision(solution: Solution, name: str | None) -> str:
     return name
 
 
-def _disturbance(solution: Solution, decision: str, at: Mapping[str, Any], t: int | None) -> tuple[dict[str, Any], dict[str, Any]]:
+def _disturbance(
+    solution: Solution, decision: str, at: Mapping[str, Any], t: int | None
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """What a decision has seen besides the state, and the rest of `at`."""
     flat = solution.model.flat
     if decision not in flat.recourse or solution.laws is None:
@@ -207,12 +221,18 @@ def _disturbance(solution: Solution, decision: str, at: Mapping[str, Any], t: in
 
 def _decided(solution: Solution, name: str, states: Mapping[str, Any], drawn: Mapping[str, Any]) -> Array:
     """One column of a decision. Dead ends are left blank."""
-    given = dict(zip([*states, *drawn], np.broadcast_arrays(*states.values(), *drawn.values()), strict=True))
+    given: dict[str, Any] = dict(
+        zip([*states, *drawn], np.broadcast_arrays(*states.values(), *drawn.values()), strict=True)
+    )
     alive = np.isfinite(solution.value(**{k: given[k] for k in states}))
     ask = solution.recourse if name in solution.model.flat.recourse else solution.policy
     found = ask(**{k: values[alive] for k, values in given.items()})
     found = found[variable_of(name)] if isinstance(found, dict) else found
-    found = found[:, list(columns_of(solution.model.flat.spaces, variable_of(name))).index(name)] if found.ndim > 1 else found
+    found = (
+        found[:, list(columns_of(solution.model.flat.spaces, variable_of(name))).index(name)]
+        if found.ndim > 1
+        else found
+    )
     if alive.all():
         return found.reshape(alive.shape)
     table = np.full(alive.shape, np.nan, dtype=float if found.dtype.kind in "iuf" else object)
@@ -233,22 +253,33 @@ def bid_curve(
         ax: Where to draw.
         **at: The other variables. A state is by default at its middle node, and a disturbance at its median.
     """
-    labelled, lines = _by_label(solution), {}
+    labelled = _by_label(solution)
+    lines: dict[Any, Any] = {}
     for label, each in labelled.items():
         if isinstance(each, TabularSolution):
             raise ModelError("A bid curve needs a Problem, with the price as a state or a disturbance.")
         flat = each.model.flat
-        name = _decision(each, decision or (next(iter(flat.recourse), None) if price in flat.disturbances else None))
+        name = _decision(
+            each, decision or (next(iter(flat.recourse), None) if price in flat.disturbances else None)
+        )
         drawn, held = _disturbance(each, name, at, t)
         middles = {k: plain(nodes[len(nodes) // 2]) for k, nodes in each.state_axes().items()}
         if price not in (held := middles | _by_column(held, middles)) and price not in drawn:
-            raise ModelError(f"{name!r} is not decided with {price!r} in sight. {suggest(price, [*middles, *drawn])}")
+            raise ModelError(
+                f"{name!r} is not decided with {price!r} in sight. {suggest(price, [*middles, *drawn])}"
+            )
         space = flat.spaces[price]
-        prices = np.linspace(*space.ends, _PRICES) if space.continuous else space.decode(space.members())
+        prices = (
+            np.linspace(space.ends[0], space.ends[1], _PRICES)
+            if space.continuous
+            else space.decode(space.members())
+        )
         held |= {"t": t} if each.criterion.timed else {}
         (held if price in held else drawn)[price] = prices
         quantities, ax = _decided(each, name, held, drawn), one_panel(ax)
-        (lines[label],) = ax.plot(place(ax.xaxis, quantities), place(ax.yaxis, prices), linestyle=dashes(len(lines)))
+        (lines[label],) = ax.plot(
+            place(ax.xaxis, quantities), place(ax.yaxis, prices), linestyle=dashes(len(lines))
+        )
     ax.set(xlabel=text(name), ylabel=text(price))
     _title(ax, {key: value for key, value in (held | drawn).items() if key != price})
     if isinstance(solution, Mapping):

@@ -47,7 +47,8 @@ class GridWorld:
         rule = read_grid_policy(policy, self.problem)
         if self.problem.recourse and rule.recourse is None:
             raise ModelError(
-                f"The policy gives the actions, but not the recourse {list(self.problem.recourse)}. Pass a pair "
+                f"The policy gives the actions, but not the recourse {list(self.problem.recourse)}. "
+                "Pass a pair "
                 "(rule for the actions, rule for the recourse), where either may be a solution."
             )
         for each in map(underlying, policy if isinstance(policy, tuple) else [policy]):

@@ -38,7 +38,8 @@ class Recorder:
         self.names = [*names, *self._terms]
 
     def record(self, t: int, states: Floats, decisions: Floats, points: Floats, work: int) -> Record:
-        calls, found = Calls.of_points(states, decisions, points), {}
+        calls = Calls.of_points(states, decisions, points)
+        found: Record = {}
         for columns, codes in zip(self._sources, (states, decisions, points), strict=True):
             found |= decode_variables(columns, codes)
         for name in self._problem.derived:

@@ -59,10 +59,11 @@ def simulate(
         progress: Whether to show a progress bar.
 
     Returns:
-        Every variable, derived quantity and named term, and the stage's `cost` or `reward` over `(policy, run, step)`. Over `(policy, run)`:
-        each state's `final_` value, and `total`, which is the discounted sum with any terminal payment or,
-        under the average criterion, the mean. A name that the model uses itself gains an underscore.
-        A vector has a further dimension, `<name>_entry`. The index of a replayed pandas object is the coordinate `index`.
+        Every variable, derived quantity and named term, and the stage's `cost` or `reward` over `(policy,
+        run, step)`. Over `(policy, run)`: each state's `final_` value, and `total`, which is the discounted
+        sum with any terminal payment or, under the average criterion, the mean. A name that the model uses
+        itself gains an underscore. A vector has a further dimension, `<name>_entry`. The index of a replayed
+        pandas object is the coordinate `index`.
     """
     check_model(model)
     criterion, rng = model.criterion, read_rng(rng)

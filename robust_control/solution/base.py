@@ -182,7 +182,10 @@ class Solution(ABC):
 
     @property
     def grid(self) -> dict[str, Floats]:
-        """The nodes used for each `Interval`. As `grid=`, they give the plain multilinear scheme on those nodes."""
+        """The nodes used for each `Interval`.
+
+        As `grid=`, they give the plain multilinear scheme on those nodes.
+        """
         return {}
 
     @cached_property

@@ -12,13 +12,13 @@ from robust_control.bellman.sweep import decide, plan_blocks
 from robust_control.errors import ModelError
 from robust_control.inputs.containers import Empirical
 from robust_control.inputs.numbers import plain
+from robust_control.inputs.writable import writable
 from robust_control.radii import Radii
 from robust_control.runtime.workers import Workers
 from robust_control.solution.base import Played, Solution
+from robust_control.solution.tables import as_index, combinations, stage_axis
 from robust_control.storage import tabular_file
 from robust_control.storage.netcdf import Contents
-from robust_control.inputs.writable import writable
-from robust_control.solution.tables import as_index, combinations, stage_axis
 from robust_control.tabular.mdp import TabularMDP
 from robust_control.tabular.stage import TabularStage
 
@@ -95,7 +95,9 @@ class TabularSolution(Solution):
         places = rows.searchsorted(wanted).clip(max=len(rows) - 1)
         return np.where(rows[places] == wanted, shares[places], 0.0)
 
-    def worst_case(self, /, *state: Any, t: int = 0, action: Any = None, clip: bool = False, **named: Any) -> Empirical:
+    def worst_case(
+        self, /, *state: Any, t: int = 0, action: Any = None, clip: bool = False, **named: Any
+    ) -> Empirical:
         """Nature's law of the next state: under the policy, or after a given `action`."""
         states, t = self._read_states(state, named), self.criterion.stage_of(t)
         if states.size != 1:
@@ -109,7 +111,9 @@ class TabularSolution(Solution):
         masses = np.bincount(places, shares[rows.row] * rows.data)
         return Empirical(self.model.state_array[successors[masses > 0]], masses[masses > 0])
 
-    def nominal_case(self, /, *state: Any, t: int = 0, action: Any = None, clip: bool = False, **named: Any) -> Empirical:
+    def nominal_case(
+        self, /, *state: Any, t: int = 0, action: Any = None, clip: bool = False, **named: Any
+    ) -> Empirical:
         place, t = int(self._read_states(state, named).item()), self.criterion.stage_of(t)
         shares, layer = self._shares(place, t, action), self._mdp.layer(t)
         first = place * len(shares)
@@ -130,7 +134,9 @@ class TabularSolution(Solution):
             raise ModelError(f"{self._mdp.labels.pair(place * slots + slot)} is not available.")
         return np.arange(slots) == slot
 
-    def action_values(self, /, *state: Any, t: Any = None, clip: bool = False, **named: Any) -> "xarray.DataArray":
+    def action_values(
+        self, /, *state: Any, t: Any = None, clip: bool = False, **named: Any
+    ) -> "xarray.DataArray":
         import xarray
 
         states, t = self._read_states(state, named), self.criterion.stage_of(t or 0)
@@ -141,7 +147,9 @@ class TabularSolution(Solution):
         outcomes = stage.outcomes(place * len(costs) + slots, future)
         offset = self.criterion.discount * levels[(t + 1) % len(levels)] - (self.values.gain or 0.0)
         costs[slots] = stage.worst(outcomes.batch, outcomes.radii).value + offset
-        return xarray.DataArray(self.criterion.sign * costs, {"action": writable(self.model.action_array)}, ["action"], "value")
+        return xarray.DataArray(
+            self.criterion.sign * costs, {"action": writable(self.model.action_array)}, ["action"], "value"
+        )
 
     def table(self, /, *, clip: bool = False, **axes: Any) -> "pandas.DataFrame":
         import pandas
@@ -151,8 +159,13 @@ class TabularSolution(Solution):
         places = self.model.state_indices(axes.get("state", self.model.state_array)).ravel()
         index = combinations(stage_axis(self, axes) | {"state": self.model.state_array[places]})
         states, t = index["state"], index.get("t", 0)
-        chosen = self._over_stages(self._read_states((states,), {}), t, lambda at, t: self._likeliest(self.values.mixes[t])[at])
-        return pandas.DataFrame({"action": self.model.action_array[chosen[:, 0]], "value": self.value(states, t=t)}, as_index(index))
+        chosen = self._over_stages(
+            self._read_states((states,), {}), t, lambda at, t: self._likeliest(self.values.mixes[t])[at]
+        )
+        return pandas.DataFrame(
+            {"action": self.model.action_array[chosen[:, 0]], "value": self.value(states, t=t)},
+            as_index(index),
+        )
 
     def worst_transitions(self, t: int = 0) -> Any:
         """Nature's transition probabilities for every available pair, as a sparse `(S*A, S)` array."""

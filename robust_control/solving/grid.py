@@ -111,7 +111,8 @@ def _shortfall(best: Round, obstacle: str, accuracy: float | None, named: dict[s
     return (
         f"The objective's error is about {best.error:.3g}, or {100 * wanted * best.shortfall:.3g}%, above "
         f"the {100 * wanted:g}% wanted: {obstacle}. Most of it comes from {cause}. The best result is this "
-        f"error's .solution. You can {', '.join(remedies)}, or choose every state's nodes with grid= and no accuracy=."
+        f"error's .solution. You can {', '.join(remedies)}, or choose every state's nodes with grid= "
+        "and no accuracy=."
     )
 
 

@@ -36,7 +36,9 @@ class Request:
             raise ModelError(
                 f"device={self.device!r} is not supported: this version runs on the CPU. Use device='cpu'."
             )
-        if self.accuracy is not None and not (is_number(self.accuracy) and 0 < self.accuracy < math.inf):
+        if self.accuracy is not None and not (
+            is_number(self.accuracy) and self.accuracy is not True and 0 < self.accuracy < math.inf
+        ):
             raise ModelError(f"accuracy={self.accuracy!r} must be a positive share, such as 0.001 for 0.1%.")
         if self.tol is not None and not (is_number(self.tol) and self.tol > 0):
             raise ModelError(f"tol={self.tol!r} must be a positive number, in the units of the cost.")

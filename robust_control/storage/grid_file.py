@@ -85,6 +85,8 @@ def unpack(
         behaviour = signature.grid_behaviour(look, arrays["probes"])
     except ModelError as error:
         raise signature.other_model(path, str(error).rstrip(".")) from error
+    if description["version"] == 1 and signature.among(arrays["model_parameters"], behaviour["parameters"]):
+        behaviour["parameters"] = arrays["model_parameters"]  # a standard model may have gained some since
     signature.require_behaviour(path, behaviour, arrays)
 
     with Workers() as workers:

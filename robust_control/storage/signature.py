@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections import defaultdict
 from contextlib import suppress
 from typing import Any
@@ -19,6 +20,7 @@ from robust_control.grid.scheme import terminal_costs
 from robust_control.grid.values import initial_weights
 from robust_control.inputs.numbers import is_number
 from robust_control.models.criterion import Criterion
+from robust_control.models.formulas import end_role
 from robust_control.models.problem import Problem
 from robust_control.models.vectors import flatten
 from robust_control.tabular.mdp import TabularMDP
@@ -50,8 +52,19 @@ def problem_outline(problem: Problem) -> dict[str, Any]:
             ]
             for name, space in flatten(getattr(problem, group)).items()
         ]
-    roles = sorted(formula.role for formula in problem.formulas.by_key.values())
-    return facts | {"outside": problem.outside, "functions": roles}
+    # How a model is split into parts is not part of what it does.
+    roles = [
+        "dynamics",
+        problem.formulas.payoff,
+        *(k for k in ("terminal", "feasible") if getattr(problem, k)),
+    ]
+    for name, space in {**problem.actions, **problem.recourse}.items():
+        roles += [
+            end_role(name, side)
+            for side, end in zip(("low", "high"), space.ends, strict=True)
+            if callable(end)
+        ]
+    return facts | {"outside": problem.outside, "functions": sorted(roles)}
 
 
 def choose_probes(look: GridLookAhead) -> Floats:
@@ -194,6 +207,15 @@ def require_outline(path: Any, found: dict[str, Any], saved: dict[str, Any]) -> 
     for name, value in json.loads(json.dumps(found, default=float)).items():
         if value != saved.get(name):
             raise other_model(path, f"{name}: {saved.get(name)!r:.200} in the file, {value!r:.200} here")
+
+
+def among(saved: Floats, found: Floats) -> bool:
+    """Whether every saved number is found, in order."""
+    rest = iter(found.tolist())
+    return all(
+        any(x == y or math.isclose(x, y, rel_tol=1e-11) or math.isnan(x) for y in rest)
+        for x in saved.tolist()
+    )
 
 
 def require_behaviour(path: Any, found: dict[str, Floats], arrays: dict[str, Array]) -> None:
