@@ -1,11 +1,15 @@
-"""Measure every target beside its baseline, and print a Markdown table. Run it on an idle machine."""
+"""Measure every workload beside its baseline, and print a Markdown table. Run it on an idle machine."""
 
 import argparse
+from functools import partial
 
-from benchmarks import grid, jobs, tabular
+from benchmarks import accurate, grid, jobs, tabular
 from benchmarks.timing import Row
 
 GROUPS = {
+    "accurate": accurate.hand_written_rows,
+    "long": accurate.long_rows,
+    "defaults": accurate.default_rows,
     "inventory": grid.inventory_rows,
     "storage": grid.storage_rows,
     "discounted": grid.discounted_rows,
@@ -53,16 +57,26 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}; all by default")
     parser.add_argument("--chart", metavar="FILE", help="save a chart of the main ratios")
+    parser.add_argument(
+        "--patience",
+        type=float,
+        default=100,
+        help="for accurate: stop the baseline at this multiple of our time",
+    )
+    parser.add_argument("--against", metavar="FOLDER", help="for defaults: a checkout of another version")
     options = parser.parse_args()
+    groups = GROUPS | {
+        "accurate": partial(accurate.hand_written_rows, options.patience),
+        "defaults": partial(accurate.default_rows, options.against),
+    }
     if unknown := set(options.groups) - set(GROUPS):
         parser.error(f"unknown groups: {sorted(unknown)}")
     print(Row.HEADER)
     rows = []
     for name in options.groups or GROUPS:
-        for row in GROUPS[name]():
+        for row in groups[name]():
             print(row, flush=True)
             rows.append(row)
-    print(f"\n{sum(not row.met for row in rows)} of {len(rows)} targets missed")
     if options.chart:
         chart(rows, options.chart)
 

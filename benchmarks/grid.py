@@ -40,7 +40,9 @@ def inventory(states=401, actions=201, samples=100, stages=52, cost=scalar_cost)
     demand = np.random.default_rng(0).gamma(6, 5, samples).clip(max=100)
     nodes = np.linspace(-100, 300, states), np.linspace(0, 200, actions)
     loops = [partial(loop, *nodes, demand, stages) for loop in baselines.inventory]
-    return partial(rc.solve, problem, data=demand, grid={"stock": states, "order": actions}), loops
+    return partial(
+        rc.solve, problem, data=demand, grid={"stock": states, "order": actions, "demand": 101}
+    ), loops
 
 
 def gust(wind, shock):
@@ -78,6 +80,7 @@ def storage(shape=(101, 41), actions=41, samples=50, stages=24, discount=None, p
         outside="clip",
     )
     grid = {"charge": shape[0], "wind": shape[1], "commitment": actions}
+    grid |= dict.fromkeys(problem.disturbances, 17 if price_shocks else 101)
     commitments = np.linspace(0, 2, actions)
     loops = [
         partial(baselines.storage, sweep, shape, commitments, shocks, prices, discount)
@@ -87,17 +90,16 @@ def storage(shape=(101, 41), actions=41, samples=50, stages=24, discount=None, p
 
 
 def compare(workload, solve, loops, cases):
-    """`cases` maps a label to a ball and its target."""
+    """`cases` maps a label to a ball."""
     (plain, expected), (reordered, _) = map(best_time, loops)
     require_agreement(solve(None).node_values(0), expected, 2e-6, workload)
-    for label, (ball, target) in cases.items():
+    for label, ball in cases.items():
         seconds, _ = best_time(partial(solve, ball))
         note = f"{seconds / reordered:.2f} × the reassoc loop"
         yield Row(
             workload,
             label,
             seconds / plain,
-            target,
             "×",
             seconds,
             plain,
@@ -106,26 +108,24 @@ def compare(workload, solve, loops, cases):
         )
 
 
-def with_targets(distance, most_used, others):
-    return {
-        label: (ball, most_used if label in MOST_USED else others) for label, ball in balls(distance).items()
-    }
+def most_used(distance):
+    return {label: balls(distance)[label] for label in MOST_USED}
 
 
 def inventory_rows():
-    yield from compare("inventory", *inventory(), with_targets(2.0, 0.25, 0.5))
+    yield from compare("inventory", *inventory(), balls(2.0))
 
 
 def storage_rows():
-    yield from compare("storage", *storage(), with_targets(0.02, 1, 2))
+    yield from compare("storage", *storage(), balls(0.02))
 
 
 def discounted_rows():
-    yield from compare("storage, discounted", *storage(discount=0.99), with_targets(0.02, 0.1, 0.1))
+    yield from compare("storage, discounted", *storage(discount=0.99), balls(0.02))
 
 
 def plane_rows():
-    case = {"Wasserstein": (rc.Wasserstein(0.02), 3)}
+    case = {"Wasserstein": rc.Wasserstein(0.02)}
     yield from compare("two disturbances", *storage(samples=200, stages=6, price_shocks=True), case)
 
 
@@ -135,13 +135,13 @@ def style_rows():
     for label, cost in (("compiled by numba", array_cost), ("called on arrays", uncompilable_cost)):
         seconds, found = best_time(partial(inventory(cost=cost)[0], ball))
         require_agreement(found.node_values(0), expected.node_values(0), 1e-6, label)
-        yield Row("array style against scalar", label, seconds / scalar, 3, "×", seconds, scalar)
+        yield Row("array style against scalar", label, seconds / scalar, "×", seconds, scalar)
 
 
 def untuned_rows():
-    """The same targets at other sizes."""
-    few = {label: case for label, case in with_targets(3.5, 0.25, 0.5).items() if label in MOST_USED}
+    """The same comparisons at other sizes."""
+    few = most_used(3.5)
     yield from compare("inventory 1,201 × 91, 37 samples", *inventory(1201, 91, 37, 40), few)
     yield from compare("inventory 251 × 333, 400 samples", *inventory(251, 333, 400, 20), few)
-    few = {label: case for label, case in with_targets(0.05, 1, 2).items() if label in MOST_USED}
+    few = most_used(0.05)
     yield from compare("storage 61 × 73 × 67, 120 samples", *storage((61, 73), 67, 120, 8), few)

@@ -219,7 +219,7 @@ def hourly_prices(hours, rng):
     return profile * np.where(np.arange(168) < 120, 1, 0.85), 3 * rng.standard_t(5, hours).clip(-10, 10)
 
 
-def cycling_battery(profile=None, shocks=None, persistence=0.9):
+def cycling_battery(profile=None, shocks=None, persistence=0.9, period=168):
     """Charge, the cycles used today, and the price's deviation. No answer is known."""
     if profile is None:
         profile, shocks = hourly_prices(4000, np.random.default_rng(4))
@@ -239,7 +239,7 @@ def cycling_battery(profile=None, shocks=None, persistence=0.9):
         reward=lambda deviation, flow, t: (
             -(profile[t] + deviation) * (flow / 0.95 if flow > 0 else 0.95 * flow)
         ),
-        period=168,
+        period=period,
         average=True,
         outside="clip",
     )

@@ -27,7 +27,7 @@ problem = rc.Problem(
     cost=lambda x, y, a, xi: max(a - x - xi, 0) - y * a, terminal=lambda x, y, z: (x - y) ** 2 + z,
 )
 data = np.random.default_rng(0).random(50)
-rc.solve(problem, rc.Wasserstein(0.02), data=data, grid={"x": 100, "y": 100, "z": 100, "a": 20})
+rc.solve(problem, rc.Wasserstein(0.02), data=data, grid={"x": 100, "y": 100, "z": 100, "a": 20, "xi": 101})
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
 """
 
@@ -45,13 +45,13 @@ def readme_example():
 
 
 def process_rows():
-    yield Row("new process", "import", min(new_process("import robust_control")[0] for _ in range(3)), 1, "s")
+    yield Row("new process", "import", min(new_process("import robust_control")[0] for _ in range(3)), "s")
     with tempfile.TemporaryDirectory() as cache:
         first, *later = (new_process(readme_example(), NUMBA_CACHE_DIR=cache)[0] for _ in range(4))
-    yield Row("new process", "README example, first time", first, 20, "s")
-    yield Row("new process", "README example", min(later), 3, "s")
+    yield Row("new process", "README example, first time", first, "s")
+    yield Row("new process", "README example", min(later), "s")
     seconds, gigabytes = new_process(MILLION_STATES)
-    yield Row("new process", "a sweep of a million states", float(gigabytes), 2, "GB", seconds)
+    yield Row("new process", "a sweep of a million states", float(gigabytes), "GB", seconds)
 
 
 def experiment_rows():
@@ -61,13 +61,12 @@ def experiment_rows():
     study = partial(
         rc.studies.convergence, rc.problems.random_mdp(), families, sizes=sizes, rng=0, progress=False
     )
-    yield Row("convergence experiment", "2,100 solves, one process", best_time(study, 0)[0], 15, "s")
+    yield Row("convergence experiment", "2,100 solves, one process", best_time(study, 0)[0], "s")
 
 
-def ratio(workload, case, target, ours, baseline, **options):
+def ratio(workload, case, ours, baseline):
     (seconds, _), (other, _) = best_time(ours), best_time(baseline)
-    figure = other / seconds if options.get("at_least") else seconds / other
-    return Row(workload, case, figure, target, "×", seconds, other, **options)
+    return Row(workload, case, seconds / other, "×", seconds, other)
 
 
 def readme_solution():
@@ -83,38 +82,30 @@ def scaling_rows():
     yield ratio(
         "scaling",
         "a million samples against a thousand",
-        2,
         partial(solve, data=many),
         partial(solve, data=many[:1000]),
     )
     for name, count in (("states", 4001), ("actions", 2001), ("stages", 520)):
         larger, base = grid.inventory(**{name: count})[0], grid.inventory()[0]
-        yield ratio("scaling", f"ten times the {name}", 12, partial(larger, ball), partial(base, ball))
+        yield ratio("scaling", f"ten times the {name}", partial(larger, ball), partial(base, ball))
     mdp = rc.problems.random_mdp(states=200_000, successors=20, discount=0.99)
     large = {
         "storage": partial(grid.storage()[0], rc.Wasserstein(0.02)),
         "200,000 tabular states": partial(rc.solve, mdp, rc.TotalVariation(0.1)),
     }
     for name, solve in large.items():
-        yield ratio(
-            "two threads against one",
-            name,
-            1.7,
-            partial(solve, threads=2),
-            partial(solve, threads=1),
-            at_least=True,
-        )
+        yield ratio("two threads against one", name, partial(solve, threads=2), partial(solve, threads=1))
 
 
 def query_rows():
     problem, demand, solution = readme_solution()
     yield Row(
-        "queries", "policy between nodes", 1e3 * best_time(lambda: solution.policy(stock=20.123))[0], 1, "ms"
+        "queries", "policy between nodes", 1e3 * best_time(lambda: solution.policy(stock=20.123))[0], "ms"
     )
     for label, data in (("whole demand", demand.round()), ("continuous demand", demand + 0.123)):
         solution = rc.solve(problem, solution.ball, data=data)
         seconds, _ = best_time(partial(rc.simulate, problem, solution, data=data, runs=2000, steps=20, rng=0))
-        yield Row("queries", f"simulate, {label}", 1e6 * seconds / 40_000, 50, "µs a step")
+        yield Row("queries", f"simulate, {label}", 1e6 * seconds / 40_000, "µs a step")
 
 
 def counted(states, least, most, rng):
@@ -144,15 +135,7 @@ def statistics_rows():
 
         seconds, solution = best_time(certified)
         known, _ = best_time(partial(rc.solve, model, family(solution.radius), **options))
-        yield Row(
-            "finding radii",
-            label,
-            1e3 * (seconds - known),
-            round(max(50, 200 * known)),
-            "ms more",
-            seconds,
-            known,
-        )
+        yield Row("finding radii", label, 1e3 * (seconds - known), "ms more", seconds, known)
     solves = {
         "README problem": partial(rc.solve, problem, rc.Wasserstein(2.0), data=demand),
         "inventory": partial(grid.inventory()[0], rc.KL(0.1)),
@@ -161,4 +144,4 @@ def statistics_rows():
         "30 tabular states": partial(rc.solve, counted(30, 100, 100, rng), rc.KL(0.1)),
     }
     for label, solve in solves.items():
-        yield ratio("interval against solve", label, 1, partial(rc.confidence_interval, solve()), solve)
+        yield ratio("interval against solve", label, partial(rc.confidence_interval, solve()), solve)

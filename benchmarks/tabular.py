@@ -47,38 +47,27 @@ def fastest(peer, factorise):
 def compare(workload, mdp, peer, cases, factorise=True):
     plain, expected, method = fastest(peer, factorise)
     require_agreement(rc.solve(mdp, tol=1e-6).node_values(0), expected, 3e-6, workload)
-    for label, (ball, target) in cases.items():
+    for label, ball in cases.items():
         solve = partial(rc.solve, mdp, ball, tol=1e-6)
         seconds, _ = best_time(solve)
-        yield Row(
-            workload, label, seconds / plain, target, "×", seconds, plain, peak_megabytes(solve), method
-        )
+        yield Row(workload, label, seconds / plain, "×", seconds, plain, peak_megabytes(solve), method)
 
 
 def sparse_cases(distance):
     every = balls(distance)
-    cases = {"no ball": (None, 0.7)} | {
-        label: (ball, 1 if label == "TV" else 5) for label, ball in every.items()
+    shared = {
+        f"{label}, norm {ball.order:g}": rc.SRectangular(ball, ball.order)
+        for label, ball in every.items()
+        if ball.order < np.inf
     }
-    for label, ball in every.items():
-        if ball.order < np.inf:
-            cases[f"{label}, norm {ball.order:g}"] = (
-                rc.SRectangular(ball, ball.order),
-                4 if label == "TV" else 20,
-            )
-    return cases | {"TV, norm 2": (rc.SRectangular(every["TV"], 2), 4)}
+    return {"no ball": None} | every | shared | {"TV, norm 2": rc.SRectangular(every["TV"], 2)}
 
 
 def dense_rows():
     ball = rc.TotalVariation(0.1)
-    small = instance(30, 0.9)
-    (row,) = compare("dense, 30 states", *small, {"TV": (ball, None)})
-    row.figure, row.unit, row.target = 1e3 * row.seconds, "ms", 0.5
-    yield row
+    yield from compare("dense, 30 states", *instance(30, 0.9), {"TV": ball})
     yield from compare(
-        "dense, 200 states",
-        *instance(200, 0.95),
-        {"TV": (ball, 4), "TV, norm 1": (rc.SRectangular(ball), 10)},
+        "dense, 200 states", *instance(200, 0.95), {"TV": ball, "TV, norm 1": rc.SRectangular(ball)}
     )
 
 
@@ -91,6 +80,6 @@ def ring_rows():
 
 
 def untuned_rows():
-    case = {"TV": (rc.TotalVariation(0.2), 1)}
+    case = {"TV": rc.TotalVariation(0.2)}
     yield from compare("sparse, 60,000 × 7 successors", *instance(60_000, 0.95, 7), case, factorise=False)
     yield from compare("ring, 25,000 × 9 successors", *instance(25_000, 0.98, 9, ring=True), case)

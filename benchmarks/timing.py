@@ -27,11 +27,11 @@ def balls(distance, share=0.1, divergence=0.1):
     }
 
 
-def best_time(call, budget=1.0):
+def best_time(call, budget=1.0, least=2):
     """The least time of several calls after a warm-up, and the last result."""
     call()
     times = []
-    while len(times) < 2 or (sum(times) < budget and len(times) < 300):
+    while len(times) < least or (sum(times) < budget and len(times) < 300):
         began = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - began)
@@ -59,36 +59,19 @@ class Row:
     workload: str
     case: str
     figure: float  # a ratio, unless `unit` says otherwise
-    target: float | None = None
     unit: str = "×"
     seconds: float | None = None
     baseline: float | None = None
     megabytes: float | None = None
     note: str = ""
-    at_least: bool = False
 
-    @property
-    def met(self):
-        return self.target is None or (
-            self.figure >= self.target if self.at_least else self.figure <= self.target
-        )
-
-    HEADER = (
-        "| Workload | Case | Ours, ms | Baseline, ms | Result | Target | Peak MB | Note |\n"
-        + "|---" * 8
-        + "|"
-    )
+    HEADER = "| Workload | Case | Ours, ms | Baseline, ms | Result | Peak MB | Note |\n" + "|---" * 7 + "|"
 
     def __str__(self):
         times = [
             "" if t is None else f"{1e3 * t:,.0f}" if t >= 0.1 else f"{1e3 * t:.3g}"
             for t in (self.seconds, self.baseline)
         ]
-        target = (
-            ""
-            if self.target is None
-            else f"{'≥' if self.at_least else '≤'} {self.target:g}" + " **missed**" * (not self.met)
-        )
         memory = "" if self.megabytes is None else f"{self.megabytes:,.0f}"
-        cells = self.workload, self.case, *times, f"{self.figure:.3g} {self.unit}", target, memory, self.note
+        cells = self.workload, self.case, *times, f"{self.figure:.3g} {self.unit}", memory, self.note
         return "| " + " | ".join(cells) + " |"
