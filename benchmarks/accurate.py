@@ -45,7 +45,7 @@ def timed_solves(problem, data):
 
 
 def refine_by_hand(loop, truth, limit):
-    """The seconds of ever finer grids until one is within 1% or `limit` has passed, and a note on how far it got."""
+    """The seconds of ever finer grids until one is within 1% or `limit` has passed, and a note."""
     began, count, note = time.perf_counter(), 11, "no grid finished"
     while True:
         for objective in loop(count):

@@ -84,10 +84,9 @@ class Result(NamedTuple):
         return max(self.error - self.doubt, 0) / max(self.estimate, 1e-300)
 
     def __str__(self):
-        return (
-            f"| {self.model} | {self.grid} | {self.truth:.6g} | {100 * self.error:.4f} | {100 * self.doubt:.4f} "
-            f"| {100 * self.estimate:.4f} | {self.understatement:.2f} | {self.seconds:.2f} |"
-        )
+        shares = (f"{100 * each:.4f}" for each in (self.error, self.doubt, self.estimate))
+        ends = f"{self.understatement:.2f}", f"{self.seconds:.2f}"
+        return "| " + " | ".join([self.model, self.grid, f"{self.truth:.6g}", *shares, *ends]) + " |"
 
 
 def draw(model, seed):
@@ -115,7 +114,10 @@ def examine(model, seed):
 
 
 def summary(results):
-    yield "| Grid | Cases | Error over 1% | Error over twice the estimate | Largest error / estimate | Error over 0.1% | Their median estimate / error |"
+    yield (
+        "| Grid | Cases | Error over 1% | Error over twice the estimate | Largest error / estimate "
+        "| Error over 0.1% | Their median estimate / error |"
+    )
     yield "|---" * 7 + "|"
     groups = {
         label: [each for each in results if each.grid == label] for label in ("default", "refused", "coarse")

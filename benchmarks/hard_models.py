@@ -29,10 +29,10 @@ def wide_shop(top, initial=0):
     return problem, PAST_DEMAND, daily.min() / 0.05
 
 
-def linear_quadratic(size, spread=0.5, discount=0.95):
+def linear_quadratic(size, spread=0.5, discount=0.95, samples=20):
     """A chain of leaky integrators. The action and the noise enter the first."""
     names = [f"x{k}" for k in range(size)]
-    noise = spread * stats.norm.ppf((np.arange(20) + 0.5) / 20)
+    noise = spread * stats.norm.ppf((np.arange(samples) + 0.5) / samples)
     problem = rc.Problem(
         states=dict.fromkeys(names, rc.Interval(-5, 5)),
         actions={"push": rc.Interval(-5, 5)},
