@@ -29,10 +29,10 @@ def wide_shop(top, initial=0):
     return problem, PAST_DEMAND, daily.min() / 0.05
 
 
-def linear_quadratic(size, spread=0.5, discount=0.95):
+def linear_quadratic(size, spread=0.5, discount=0.95, samples=20):
     """A chain of leaky integrators. The action and the noise enter the first."""
     names = [f"x{k}" for k in range(size)]
-    noise = spread * stats.norm.ppf((np.arange(20) + 0.5) / 20)
+    noise = spread * stats.norm.ppf((np.arange(samples) + 0.5) / samples)
     problem = rc.Problem(
         states=dict.fromkeys(names, rc.Interval(-5, 5)),
         actions={"push": rc.Interval(-5, 5)},
@@ -219,7 +219,7 @@ def hourly_prices(hours, rng):
     return profile * np.where(np.arange(168) < 120, 1, 0.85), 3 * rng.standard_t(5, hours).clip(-10, 10)
 
 
-def cycling_battery(profile=None, shocks=None, persistence=0.9):
+def cycling_battery(profile=None, shocks=None, persistence=0.9, period=168):
     """Charge, the cycles used today, and the price's deviation. No answer is known."""
     if profile is None:
         profile, shocks = hourly_prices(4000, np.random.default_rng(4))
@@ -239,7 +239,7 @@ def cycling_battery(profile=None, shocks=None, persistence=0.9):
         reward=lambda deviation, flow, t: (
             -(profile[t] + deviation) * (flow / 0.95 if flow > 0 else 0.95 * flow)
         ),
-        period=168,
+        period=period,
         average=True,
         outside="clip",
     )
