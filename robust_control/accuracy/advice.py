@@ -50,7 +50,7 @@ class Adviser:
         )
         self._size = min(len(self._intervals), len(_LEAN_NODES) - 1)
 
-    def first(self) -> Discretisation:
+    def first(self, *, coarse: bool = False) -> Discretisation:
         """With one or two states, a fine even grid is cheap and seldom needs more. Others start coarse."""
         problem, chosen = self._problem, default_counts(self._problem) | dict(self._named)
         if len(self._intervals) == 2 and len(self._axes) == 1:
@@ -68,6 +68,7 @@ class Adviser:
         lean = _LEAN_POINTS[len(problem.flat.disturbances) > 1]
         if (
             len(self._intervals) <= (1 if blended else 2)
+            and not coarse
             and not any(name in problem.flat.recourse for name in self._decisions)
             and work * min(_MORE_POINTS[len(problem.flat.disturbances) > 1] / points, 1) <= _TOO_LARGE
         ):

@@ -103,7 +103,7 @@ class Refinement:
         try:
             return look, self.iteration.solve(look, earlier, close_enough)
         except DeadEndError:
-            plan = look.plan if look.plan.corrected else self.adviser.smoothed(look.plan, np.inf)
+            plan = self.adviser.first(coarse=True) if is_first and not look.plan.corrected else look.plan
             look = with_regions(look.on(plan), self.iteration.workers)
         if is_first and look.regions is not None:
             self.landmarks.note_edges(look.regions)

@@ -27,6 +27,7 @@ from robust_control.errors import ModelError
 from robust_control.functions.model import final_payments
 from robust_control.functions.steps import Step
 from robust_control.grid.choices import Choices
+from robust_control.grid.curvature import roughness
 from robust_control.grid.look_ahead import GridLookAhead
 from robust_control.grid.mover import Mover
 from robust_control.grid.values import GridValues
@@ -249,12 +250,21 @@ class _Walk:
         return follow(self._look.at(t).whole, states, actions, self._future(t), self._workers)
 
     def _advance(self, t: int, crowd: Crowd, successors: Successors) -> Crowd:
-        """Outcomes whose value is unusual are kept more often, so that a rare disaster is seen."""
+        """Outcomes are kept more often if their value is unusual or their cell is rough.
+
+        Otherwise a rare disaster, or the one cell that holds a jump, would be missed.
+        """
         weights = crowd.weights[successors.owners] * successors.masses[:, None]
-        worth = self._look.grid.interpolate(self._values.future(t), successors.states)
+        grid, future = self._look.grid, self._values.future(t)
+        worth = grid.interpolate(future, successors.states)
+        doubt = grid.interpolate(
+            Future(0 * future.values, roughness(grid, future.values, future.bends)), successors.states
+        )
         rows, kept = thin(weights, 4 * self._count, self._rng, _interest(successors.costs, weights))
         self._payments.append((successors.costs[rows], kept))
-        rows, kept = thin(weights, self._count, self._rng, _interest(worth, weights))
+        rows, kept = thin(
+            weights, self._count, self._rng, _interest(worth, weights) + _interest(doubt, weights)
+        )
         return Crowd(self._members(successors.states[rows]), self._criterion.discount * kept).distinct()
 
     def _members(self, states: Floats) -> Floats:

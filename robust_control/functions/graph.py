@@ -39,6 +39,12 @@ class Graph:
             self.nodes.append(node)
         return place
 
+    def copy(self) -> "Graph":
+        """One to which operations can be added while other threads read this."""
+        twin = Graph()
+        twin.nodes, twin.tables, twin._places = list(self.nodes), self.tables, dict(self._places)
+        return twin
+
     def constant(self, value: float) -> int:
         self.finite &= math.isfinite(value)
         return self.add("constant", float(value).hex())  # as text, NaN equals itself and -0 is not 0

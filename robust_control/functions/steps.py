@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 from robust_control.functions.evaluator import Evaluators
 from robust_control.functions.motion import Motion, read_motion
 from robust_control.functions.passing import passed_on
+from robust_control.functions.program import Program
 from robust_control.functions.results import Component, Conditions, Results, all_hold, side_by_side, total
 from robust_control.functions.user_function import Recipe, UserFunction
+from robust_control.functions.violation import violation_program
 from robust_control.models.formulas import Moment, end_role
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import Spaces
@@ -34,6 +36,16 @@ class Step:
     feasible: Evaluators | None
     ends: Mapping[str, Evaluators]  # by `end_role` of each column
     _motions: dict[int, Motion] = field(default_factory=dict)
+    _violations: dict[int, Program | None] = field(default_factory=dict)
+
+    def violation(self, t: int) -> Program | None:
+        """By how much `feasible` fails, if its formula shows that. It must have been called at that stage."""
+        if self.feasible is None:
+            return None
+        if (t := t if self.feasible.timed else 0) not in self._violations:
+            trace = self.feasible.program(t) and self.feasible.trace(t)
+            self._violations[t] = violation_program(trace) if trace else None
+        return self._violations[t]
 
     @property
     def by_role(self) -> dict[str, Evaluators]:

@@ -33,6 +33,15 @@ def thresholds(trace: Trace) -> set[Threshold]:
             lines[place] = _Line(tuple(content), 1.0, 0.0)
         elif (value := graph.value_of(place)) is not None:
             lines[place] = _Line(None, 0.0, value)
+        elif operation in _COMPARISONS and any(graph.nodes[each][0] == "absolute" for each in content):
+            for size, other in (content, content[::-1]):
+                line = lines.get(graph.nodes[size][1]) if graph.nodes[size][0] == "absolute" else None
+                limit = graph.value_of(other)
+                if line and line.variable and line.slope and limit is not None:
+                    found |= {
+                        Threshold(line.variable, (x - line.level) / line.slope, place not in kinks)
+                        for x in (-limit, limit)
+                    }
         elif operation != "table" and content and all(each in lines for each in content):
             operands = [lines[each] for each in content]
             line = operands[0] if operation == "absolute" else _combine(operation, *operands)

@@ -1,8 +1,10 @@
 """One step of one stage, at any inputs: what may be decided there, and what is best."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from robust_control.arrays import Floats, Ints, cuts
 from robust_control.bellman.decisions import Decision
 from robust_control.bellman.stage import Future, Links, Mix
 from robust_control.bellman.sweep import decide, search
+from robust_control.errors import ModelError
 from robust_control.functions.steps import Step
 from robust_control.grid.choices import Choices
 from robust_control.grid.discretisation import Polishing
@@ -19,6 +22,7 @@ from robust_control.grid.nature import Facing, Nature
 from robust_control.grid.polish import polish
 from robust_control.grid.region import NEAR, ON_EDGE, RULED_OUT
 from robust_control.grid.rules import ActionRules
+from robust_control.grid.sliding import slide
 from robust_control.grid.stage import CHUNK, GridStage, Onward
 from robust_control.runtime.workers import Workers
 
@@ -95,17 +99,50 @@ class Mover:
             choices.available[choices.available.sum(axis=1) < before] = False
         return choices
 
-    def admit(self, choices: Choices, workers: Workers) -> None:
-        """Of some actions within their `reach`, keep those that the rules allow."""
+    def admit(self, choices: Choices, workers: Workers, movable: Sequence[str] = ()) -> None:
+        """Of some actions within their `reach`, keep those that the rules allow.
+
+        With several `movable` ones, those that a rule rejects are moved to its boundary, except in slot 0.
+        """
+        offered = choices.available & (np.arange(choices.slots) > 0)
         self.rules.move_into_range(choices, self.t)
         self.rules.drop_infeasible(choices, self.t)
         if self._forbids or not all(space.continuous for space in self.step.outputs.values()):
             self._drop_doomed(choices, workers, None)
+        if (
+            len(movable) > 1
+            and (self._forbids or self.step.violation(self.t))
+            and (offered := offered & ~choices.available).any()
+        ):
+            spans = {name: float(np.ptp(self.nodes[name])) or 1.0 for name in movable}
+            with suppress(ModelError):  # the model need not work where its rules are broken
+                slide(
+                    self.rules,
+                    choices,
+                    np.flatnonzero(offered),
+                    spans,
+                    self.t,
+                    partial(self._violations, workers),
+                )
+                self.admit(replace(choices, available=offered), workers)
+                choices.available[offered] = True
+
+    def _violations(self, workers: Workers, choices: Choices) -> Floats:
+        """For one action at each state: by how much it fails `feasible`, or else misses a way on."""
+        amounts = np.zeros((1, len(choices.states)))
+        workers.spend(50 * amounts.size)
+        if (program := self.step.violation(self.t)) is not None:
+            program.on_arrays(choices.calls(), amounts)
+        if self._forbids and (feasible := ~(amounts[0] > 0)).any():
+            excesses = self._excesses(replace(choices, available=feasible[:, None]), workers)[feasible, 0]
+            amounts[0, feasible] = np.where(excesses >= RULED_OUT, excesses - RULED_OUT, excesses)
+        return amounts[0]
 
     def _drop_doomed(self, choices: Choices, workers: Workers, complain: Any) -> None:
         self.rules.drop_leaving(choices, self.t, workers, complain)
         if self._forbids and (self.has_dead_ends or not self.step.last):
-            choices.available[self._excesses(choices, workers) > ON_EDGE] = False
+            for probes in self.rules.stages_of_probes():
+                choices.available[self._excesses(choices, workers, probes) > ON_EDGE] = False
 
     def require_staying(self, choices: Choices, workers: Workers) -> None:
         """Raise if an action can leave the state space, or a rule's can lead to a dead end."""
@@ -115,10 +152,14 @@ class Mover:
             choices.available[self._excesses(choices, workers) > self.leeway] = False
             self.rules.require_accepted(choices, self.t, "which can lead to a dead end")
 
-    def _excesses(self, choices: Choices, workers: Workers) -> Floats:
-        """For each row, the most over every disturbance. Infinite if it is not available."""
+    def _excesses(self, choices: Choices, workers: Workers, probes: Floats | None = None) -> Floats:
+        """For each row, the most over the `probes`, by default every disturbance.
+
+        Infinite if it is not available.
+        """
         excesses, rows = np.full(choices.available.shape, np.inf), np.flatnonzero(choices.available)
-        calls, width = self.rules.probing(choices, rows, self.rules.probes), self.rules.probes.shape[1]
+        probes = self.rules.probes if probes is None else probes
+        calls, width = self.rules.probing(choices, rows, probes), probes.shape[1]
         dynamics = self.step.dynamics.at(self.t, lambda: calls, len(rows) * width)
         for low, high in cuts(calls.size, CHUNK) if len(rows) else ():
             workers.spend(10 * width * (high - low))
@@ -132,7 +173,14 @@ class Mover:
         def compare(choices: Choices) -> tuple[Floats, Ints, Floats]:
             self.rules.move_into_range(choices, self.t)
             self.rules.drop_infeasible(choices, self.t)
-            excesses = self._excesses(choices, workers).clip(min=_SAFELY_INSIDE)
+            *first, every = self.rules.stages_of_probes()
+            excesses = self._excesses(choices, workers, (first or [every])[0]).clip(min=_SAFELY_INSIDE)
+            if first:  # the corners are usually the worst, so the rest need only confirm the best action
+                best = (np.arange(choices.slots) == excesses.argmin(axis=1)[:, None]) & choices.available
+                found = self._excesses(replace(choices, available=best), workers).clip(min=_SAFELY_INSIDE)
+                doubted = (best & (found > np.maximum(excesses, 0) + ON_EDGE / 8)).any(axis=1, keepdims=True)
+                again = self._excesses(replace(choices, available=choices.available & doubted), workers)
+                excesses = np.where(doubted, again.clip(min=_SAFELY_INSIDE), excesses)
             rows = np.arange(len(excesses)) * choices.slots + excesses.argmin(axis=1)
             return excesses.ravel()[rows], rows, excesses.ravel()
 
@@ -202,7 +250,7 @@ class Mover:
         """Actions near those of `start`, which were the best of its own or of other `nodes`."""
 
         def compare(choices: Choices) -> tuple[Floats, Ints, Floats]:
-            self.admit(choices, workers)
+            self.admit(choices, workers, how.names)
             choices.available[:, 0] = True
             values, bounds = search(self.stage(choices, workers), future, workers)
             return values, bounds.leaders, bounds.lower

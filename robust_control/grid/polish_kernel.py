@@ -75,11 +75,12 @@ def judge(
                 room = max(room, _room(bounds[row], cut_short[row], best, line))
         # Along a ridge, the best action may lie farther off.
         travelling = lines > 1 and min(bounds[row, 0], values[s]) - found[row] > tolerance
+        shrinking = REACH + 1 if not travelling else 0.5 if best and abs(_multiple(best)) == REACH else 1.5
         values[s], resolved = found[row], True
         for k in range(table.shape[2]):
             actions[s, k] = table[row, best, k]
         for k in range(len(columns)):
-            steps[s, k] /= 1.5 if travelling else REACH + 1
+            steps[s, k] /= shrinking
             resolved &= steps[s, k] <= 4 * EPSILON * abs(actions[s, columns[k]])
         active[count] = s
         count += (travelling or room > tolerance) and not resolved

@@ -70,6 +70,14 @@ class ActionRules:
             low, high = np.ceil(low - 1e-9), np.floor(high + 1e-9)
         return low, high, slack
 
+    def stages_of_probes(self) -> list[Floats]:
+        """The corners of the disturbances' box, if they are a quicker first test, and then every probe."""
+        return (
+            [self._corners, self.probes]
+            if 4 * self._corners.shape[1] < self.probes.shape[1]
+            else [self.probes]
+        )
+
     def reach(self, name: str, states: Floats, t: int) -> tuple[Floats, Floats]:
         """Ends within which a search can stay. A dependent action has none until it is moved into range."""
         if name in self.dependent:

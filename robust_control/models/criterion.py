@@ -36,7 +36,7 @@ class Criterion:
     def __str__(self) -> str:
         noun = "cost" if self.sign > 0 else "reward"
         parts = [f"average {noun}" if self.average else noun]
-        parts += [f"{self.horizon} stages"] if self.horizon else []
+        parts += [f"{self.horizon} stage{'s' if self.horizon > 1 else ''}"] if self.horizon else []
         parts += [f"discount {self.discount:g}"] if self.discount < 1 else []
         parts += [f"period {self.period}"] if self.period else []
         return ", ".join(parts)
