@@ -31,6 +31,7 @@ _LEAN_POINTS = (16, 256)  # for one disturbance, and for several
 _MORE_POINTS = (256, 1024)  # the same, on a large even grid
 _EXACT_POINTS = 4096  # a discrete law with no more than this is never merged
 _LARGE, _TOO_LARGE = 4e9, 3e10  # outcomes in a solve on the even grid
+_LONG_CYCLE, _CYCLE_POINTS = 4e6, 96  # outcomes in one period, and the points to start with beyond that
 _GROWTH = 3.5  # the most that one round multiplies the number of states
 _MINOR = 0.12  # of the goal: a smaller cause is left alone
 
@@ -76,6 +77,13 @@ class Adviser:
                 self._on(chosen),
                 _MORE_POINTS[len(problem.flat.disturbances) > 1] if work > _LARGE else None,
             )
+            # Where stages come round again, each sweep of each also builds its chain.
+            if (
+                len(problem.flat.disturbances) == 1
+                and problem.period
+                and math.prod(map(len, plan.states.values())) * problem.period * points > _LONG_CYCLE
+            ):
+                fewer = _CYCLE_POINTS
         else:
             chosen |= dict.fromkeys(self._axes, _LEAN_NODES[self._size])
             for spaces in (problem.flat.actions, problem.flat.recourse):
@@ -103,7 +111,11 @@ class Adviser:
         plan = self.with_required_nodes(plan)
         if fewer is not None and discrete:
             fewer = max(fewer, _EXACT_POINTS)
-        return replace(plan, density=1.0, points=fewer if fewer is not None and fewer < points else None)
+        return replace(
+            plan,
+            density=1.0 if plan.corrected else 2.0,
+            points=fewer if fewer is not None and fewer < points else None,
+        )
 
     def with_required_nodes(self, plan: Discretisation) -> Discretisation:
         states = dict(plan.states)

@@ -12,6 +12,7 @@ from robust_control.grid.values import GridValues, initial_law
 from robust_control.runtime.workers import Workers
 
 _SETTLED = 2e-3  # of the mass, moved in one cycle
+_STARTS = 4096
 _MOST_STEPS = 2000
 
 
@@ -45,9 +46,9 @@ def thin(
     return rows, weights[rows] * (repeats * (running[-1] / count) / np.maximum(odds[rows], 1e-300))[:, None]
 
 
-def starts(look: GridLookAhead, values: GridValues, count: int, rng: np.random.Generator) -> Crowd:
+def starts(look: GridLookAhead, values: GridValues, rng: np.random.Generator) -> Crowd:
     """The model's `initial`. Without one, also the best node: a wide space hides the part that matters."""
-    problem = look.problem
+    problem, count = look.problem, _STARTS
     if (law := initial_law(problem, look.grid, values.start)) is not None:
         states, masses = law
         rows, weights = thin(masses[:, None], count, rng)
@@ -93,6 +94,5 @@ def visits(look: GridLookAhead, values: GridValues, first: Crowd, workers: Worke
 
 
 def _chain(look: GridLookAhead, values: GridValues, t: int, workers: Workers) -> Links:
-    return look.at(t).first.links(
-        look.points(t), values.decisions[t], look.future(values, t, workers), workers
-    )
+    future = look.future(values, t, workers)
+    return look.at(t).first.links(look.points(t), values.decisions[t], future, workers)[1]

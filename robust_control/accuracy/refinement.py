@@ -20,9 +20,8 @@ from robust_control.grid.look_ahead import GridLookAhead
 DEFAULT_ACCURACY = 0.01
 BUDGET = 4.5e10  # counted work: about a minute on two cores
 
-_MARGIN = 0.7  # of the accuracy is aimed at, since the error is an estimate
 _SPARE = 0.1  # of the budget may go on the best node, and on a large constant in the cost
-_CHEAP, _CHEAP_MARGIN = 1e9, 0.3  # while the work stays under the first, the second takes the margin's place
+_CHEAP, _CHEAP_MARGIN = 1e9, 0.5  # while the work stays under the first, the goals shrink by the second
 _NEGLIGIBLE = 0.1  # of the goal
 _PATIENCE = 6  # rounds without progress
 
@@ -73,7 +72,7 @@ class Refinement:
                 f"round {len(misses)}, error {best.error:.3g}, goal {allowed:.3g}"
             )
             cheap = self.accuracy is None and 3 * workers.spent < _CHEAP
-            tightening = _CHEAP_MARGIN / _MARGIN if cheap else 1
+            tightening = _CHEAP_MARGIN if cheap else 1
             if best.miss <= tightening:
                 return Outcome(best, None)
             try:
@@ -112,9 +111,7 @@ class Refinement:
         return look, self.iteration.solve(look, earlier, close_enough)
 
     def _budget(self, best: Round) -> float:
-        if best.shortfall <= _MARGIN:
-            return _SPARE * BUDGET
-        return BUDGET if self.accuracy is None or best.shortfall <= 1 else math.inf
+        return _SPARE * BUDGET if best.shortfall <= 1 else BUDGET if self.accuracy is None else math.inf
 
     def _negligible(self, solved: SolvedNodes, measurement: Measurement) -> bool:
         return bool((measurement.errors <= _NEGLIGIBLE * self._goals(measurement, solved)[1]).all())
@@ -132,7 +129,7 @@ class Refinement:
         accuracy = self.accuracy or DEFAULT_ACCURACY
         allowed = accuracy * np.maximum(sizes, spreads / 20)
         goals = np.where(spreads > 1e-9 * sizes, np.minimum(allowed, accuracy * 3 * spreads), allowed)
-        return float(allowed[0]) + noise, _MARGIN * goals + noise
+        return float(allowed[0]) + noise, goals + noise
 
 
 def _size(look: GridLookAhead) -> float:

@@ -36,6 +36,7 @@ from robust_control.runtime.workers import Workers
 CAUSES = ("states", "nodes", "steps", "data", "nature")  # "nodes" and "steps" are those of the decisions
 _FEWEST, _MOST, _IN_ALL = 24, 1024, 256  # states: at one stage, and at least over all stages
 _FEW_OUTCOMES = 32  # with so few at a stage, rivals try several actions and follow every outcome
+_CAUTION, _HIDDEN = 1.4, 4
 _SCRUTINISED = 12  # stages, at least
 
 
@@ -116,7 +117,7 @@ class _Walk:
         self._look, self._values, self._finer, self._workers = look, values, finer, workers
         self._criterion, self._rng = look.problem.criterion, np.random.default_rng(0)
         self._count, self._scrutiny = count, _scrutiny(self._criterion.stages, tests, self._rng)
-        self._first = starts(look, values, self._count, self._rng)
+        self._first = starts(look, values, self._rng)
         kinds = self._first.weights.shape[1]
         self._sums = {name: np.zeros(kinds) for name in (*CAUSES, "rivals", "passing")}
         self._signed = {name: np.zeros(kinds) for name in ("data", "nature")}
@@ -129,7 +130,7 @@ class _Walk:
         criterion, values, first = self._criterion, self._values, self._first
         bets: list[_Bet] = []
         if criterion.horizon is not None:
-            crowd = first
+            crowd = self._some(first, self._count)
             for t in range(criterion.horizon):
                 crowd, bets = self._step(t, crowd, bets)
             self._end(crowd, bets)
@@ -143,25 +144,27 @@ class _Walk:
             for t in range(1, criterion.stages):
                 crowd, bets = self._step(t, crowd, bets)
             if not criterion.average:
-                rows, weights = thin(first.weights, self._count // 4, self._rng)
-                crowd = crowd.plus(Crowd(first.states[rows], weights))
+                crowd = crowd.plus(self._some(first, self._count // 2))
             _, bets = self._step(0, crowd, bets)
             self._settle(1 % criterion.stages, bets)
         return self._summary()
 
     def _summary(self) -> Measurement:
         sums, values = self._sums, self._values
-        # A rival's luck varies as the policy's own does, and it finds about half of a hidden gain.
-        sums["states"] = np.maximum(sums["states"], 2 * sums.pop("rivals") - sums["states"])
+        # A rival's luck varies as the policy's own does, and it finds only a part of a hidden gain.
+        sums["states"] += _HIDDEN * np.maximum(sums.pop("rivals") - sums["states"], 0)
+        sums["steps"] *= 1.5
         for cause, signed in self._signed.items():  # much of these cancels along the way
             sums[cause] = (2 * np.abs(signed) + sums[cause]) / 3
         costs, weights = map(np.concatenate, zip(*self._payments, strict=True))
         durations = weights.sum(axis=0)
         spreads = (weights * np.abs(costs[:, None] - costs @ weights / durations)).sum(axis=0)
         levels = [values.objective(self._look.problem), values.relative[0].min() + values.levels[0]]
-        passing = sums.pop("passing")
+        passing, sizes = sums.pop("passing"), np.maximum(np.abs(levels[: len(spreads)]), spreads) + 1e-300
+        # These are first-order figures, which fall short of a large error.
+        caution = _CAUTION * (1 + 2 * np.minimum(np.sum(list(sums.values()), axis=0) / sizes, 1))
         return Measurement(
-            sums,
+            {cause: caution * errors for cause, errors in sums.items()},
             np.array(levels[: len(spreads)]),
             spreads,
             durations[0],
@@ -255,17 +258,32 @@ class _Walk:
         Otherwise a rare disaster, or the one cell that holds a jump, would be missed.
         """
         weights = crowd.weights[successors.owners] * successors.masses[:, None]
-        grid, future = self._look.grid, self._values.future(t)
-        worth = grid.interpolate(future, successors.states)
-        doubt = grid.interpolate(
-            Future(0 * future.values, roughness(grid, future.values, future.bends)), successors.states
-        )
+        future = self._values.future(t)
+        worth = self._look.grid.interpolate(future, successors.states)
         rows, kept = thin(weights, 4 * self._count, self._rng, _interest(successors.costs, weights))
         self._payments.append((successors.costs[rows], kept))
         rows, kept = thin(
-            weights, self._count, self._rng, _interest(worth, weights) + _interest(doubt, weights)
+            weights,
+            self._count,
+            self._rng,
+            _interest(worth, weights) + self._doubt(future, successors.states, weights),
         )
         return Crowd(self._members(successors.states[rows]), self._criterion.discount * kept).distinct()
+
+    def _doubt(self, costs: Future, states: Floats, weights: Floats) -> Floats:
+        """The interest of states, by the roughness of their cells."""
+        grid = self._look.grid
+        return _interest(
+            grid.interpolate(Future(0 * costs.values, roughness(grid, costs.values, costs.bends)), states),
+            weights,
+        )
+
+    def _some(self, first: Crowd, count: int) -> Crowd:
+        if len(first.states) <= count:
+            return first
+        costs = Future(self._values.relative[0], self._values.bends[0])
+        rows, weights = thin(first.weights, count, self._rng, self._doubt(costs, first.states, first.weights))
+        return Crowd(first.states[rows], weights)
 
     def _members(self, states: Floats) -> Floats:
         spaces = self._look.problem.flat.states.values()

@@ -83,6 +83,17 @@ def tighten(
 
 
 @kernel
+def close_gaps(
+    start: Ints, size: Ints, targets: Columns, masses: Floats, new_targets: Columns, new_masses: Floats
+) -> None:
+    filled = index(0)
+    for r in range(len(start)):
+        for k in range(index(start[r]), index(start[r] + size[r])):
+            new_targets[filled], new_masses[filled] = targets[k], masses[k]
+            filled += index(1)
+
+
+@kernel
 def keep_atoms(
     q: Floats, start: Ints, size: Ints, targets: Columns, target_start: Ints, wanted: Bools, places: Ints,
     atom_start: Ints, atom_size: Ints, atom_targets: Columns, masses: Floats,

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from robust_control.arrays import EPSILON, Bools, Columns, Floats, Ints, offsets, ranges
+from robust_control.arrays import EPSILON, Bools, Columns, Floats, Ints, offsets
+from robust_control.bellman.bounds_kernel import close_gaps
 from robust_control.models.criterion import Criterion
 from robust_control.runtime.workers import Workers
 from robust_control.runtime.workspace import Workspace
@@ -82,8 +83,10 @@ class Atoms(NamedTuple):
 
     def compact(self) -> "Atoms":
         """A copy without gaps, which outlives the scratch arrays."""
-        entries = ranges(self.start, self.size)
-        return Atoms(offsets(self.size)[:-1], self.size, self.targets[entries], self.masses[entries])
+        bounds = offsets(self.size)
+        copy = Atoms(bounds[:-1], self.size, np.empty(bounds[-1], np.uint32), np.empty(bounds[-1]))
+        close_gaps(*self, copy.targets, copy.masses)
+        return copy
 
 
 class Links(NamedTuple):
@@ -120,6 +123,7 @@ class Stage(ABC):
     ambiguity: Ambiguity
     geometry: Any
     fixed: Mix | None = None  # the policy, when it is given and not chosen
+    certain = False  # each row has one outcome, so `lower_bounds` gives its very value
     workspace: Workspace
     learns_from_solved_rows: bool  # each newly solved row can raise its rivals' lower bounds
     links_outgrow_atoms: bool  # so a chain that is short of memory keeps the atoms

@@ -35,7 +35,7 @@ from robust_control.runtime.workers import Workers
 from robust_control.sets.ambiguity import Ambiguity
 
 _MOST_TABLE_ROWS = 2**25
-_NARROWING_PAYS = 3  # rows for each node of nature's table; with fewer, pruning does as well
+_NARROWING_PAYS = 6  # rows for each node of nature's table; with fewer, pruning does as well
 
 
 @dataclass(frozen=True, eq=False)

@@ -206,7 +206,11 @@ class Mover:
             choices.actions[stuck * choices.slots], choices.available[stuck, 0] = actions, excesses <= NEAR
 
     def stage(self, choices: Choices, workers: Workers, nature: Nature | None = None) -> GridStage:
-        return GridStage(self.step, self.onward, nature or self.nature, choices, self.t, workers)
+        # A step of a chain is taken again and again, each time at few inputs.
+        repeats = (
+            max(3 * self.step.problem.criterion.stages, 30) if self.is_later or not self.step.last else 1
+        )
+        return GridStage(self.step, self.onward, nature or self.nature, choices, self.t, workers, repeats)
 
     def choose(
         self, states: Floats, future: Future, guess: Floats | None, workers: Workers
@@ -273,18 +277,21 @@ class Mover:
         stage.fixed = Mix.pure(np.arange(len(choices.states)))
         return stage, decide(stage, future, 0, len(choices.states))
 
-    def links(self, states: Floats, actions: Floats, future: Future, workers: Workers) -> Links:
-        """Where one action at each state leads, against the worst case."""
+    def links(
+        self, states: Floats, actions: Floats, future: Future, workers: Workers
+    ) -> tuple[Floats, Links]:
+        """The value of one action at each state, and where it leads against the worst case."""
 
-        def part(block: tuple[int, int]) -> Links:
+        def part(block: tuple[int, int]) -> tuple[Floats, Links]:
             at = slice(*block)
             stage, decision = self.follow(Choices.single(states[at], actions[at]), future, workers)
             assert decision.atoms is not None
-            return stage.links(decision.mix.rows, decision.atoms, future)
+            return decision.values, stage.links(decision.mix.rows, decision.atoms, future)
 
-        return Links.join(
-            workers.map(part, cuts(self.facing(states).size, CHUNK), self.nature.ambiguity.ball.compiled)
-        )
+        sizes = self.facing(states).size
+        blocks = cuts(sizes, np.clip(sizes.sum() / workers.threads, CHUNK / 4, CHUNK))
+        values, links = zip(*workers.map(part, blocks, self.nature.ambiguity.ball.compiled), strict=True)
+        return np.concatenate(values), Links.join(links)
 
 
 def _in_parts(work: Callable[[slice], tuple[Floats, Floats]], count: int, step: int) -> tuple[Floats, Floats]:

@@ -61,6 +61,12 @@ class Nature:
 
     def facing(self, inputs: Floats, columns: Spaces, t: int) -> Facing:
         """The `columns` of a step's `inputs` include the states on which the laws depend."""
+        if not self.laws.splits and self._cells:
+            support, start = self._cells[0].support, np.zeros(len(inputs), np.int64)
+            radii = np.full(len(inputs), self._radii[0])
+            return Facing(
+                support, start, start + support.size[0], support.weights, support.targets, start, radii
+            )
         states = np.empty((len(inputs), self._dimension))
         for split in self.laws.splits:
             if split.axis is not None:

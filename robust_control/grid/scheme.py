@@ -166,19 +166,24 @@ class RecurringScheme(GridScheme):
         super().__init__(offers)
         self._held, self._extra, self._tables = held, extra, tables
         self._discounted = [self.criterion.discount * each for each in held]
+        self._latest: dict[int, Future] = {}
         self._timed |= extra is not None
 
     def _choices(self, t: int) -> Choices:
         return self._offers.at(t) if self._extra is None else self._offers.at(t).plus(self._extra[t])
 
     def future(self, t: int, values: Floats) -> Future:
-        return self._offers.ahead(
-            t, Future(values, self._discounted[(t + 1) % len(self._held)]), self._tables[t]
-        )
+        future = Future(values, self._discounted[(t + 1) % len(self._held)])
+        self._latest[t] = self._offers.ahead(t, future, self._tables[t])
+        return self._latest[t]
 
     def values_of(self, found: Values) -> GridValues:
         decisions = [self.stage(t).choices.actions[mix.rows] for t, mix in enumerate(found.mixes)]
-        return self._values(found, self._held, decisions)
+        values = self._values(found, self._held, decisions)
+        for t, future in () if self.look.plan.corrected else self._latest.items():
+            if np.array_equal(future.values, values.future(t).values):
+                values.remember(t, future)
+        return values
 
 
 def terminal_costs(look: GridLookAhead) -> Floats:

@@ -73,7 +73,7 @@ class GridStage(Stage):
             choices.available,
             workers.workspace,
         )
-        self._workers, self._spend, self._certain = workers, workers.spend, nature.laws is CERTAIN
+        self._workers, self._spend, self.certain = workers, workers.spend, nature.laws is CERTAIN
         self._spend(_STAGE_EFFORT + _ROW_EFFORT * self.available.size)
         self.ambiguity, self._onward, self._sign = nature.ambiguity, onward, step.problem.criterion.sign
         self.facing = facing = nature.facing(choices.states, step.inputs, t)
@@ -124,7 +124,7 @@ class GridStage(Stage):
         return Outcomes(batch, facing.targets, facing.radii[owners])
 
     def lower_bounds(self, rows: Ints, future: Future, solved: Solved | None) -> Floats:
-        if self._certain:
+        if self.certain:
             return self._exact_values(rows, future)
         assert solved is not None
         batch, q, owners = solved
@@ -154,7 +154,7 @@ class GridStage(Stage):
         return z
 
     def links(self, rows: Ints, atoms: Atoms, future: Future) -> Links:
-        atoms = atoms.compact()
+        atoms = atoms.compact() if len(atoms.masses) > atoms.size.sum() else atoms
         parts = [
             self._onward.spread(states, part.size, atoms.masses, part.start, future, self._workers)
             for part, _, states in self._next_states(self.calls_at(rows, atoms))

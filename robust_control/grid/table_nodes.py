@@ -15,13 +15,14 @@ from robust_control.grid.state_grid import StateGrid
 from robust_control.models.formulas import next_key
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import Finite, Space
-from robust_control.models.vectors import variable_of
+from robust_control.models.vectors import NO_DISTURBANCE, variable_of
 
 _MOST_SURVEYED = 2**20  # outcomes, where a value that is missed can be interpolated
 _LATTICE_ALLOWANCE = 2  # times the nodes that interpolation would use
 _FEWEST_NODES, _MOST_NODES = 9, 65  # for a quantity in which no state has a part
 _PLAIN_DENSITY = 4
 _WORTH_APPROXIMATING = 2e8  # outcomes; a smaller solve on a grid of the user's interpolates nothing more
+_MANY_ACTIONS = 40
 _MOST_MEMBERS = 2**16
 
 
@@ -38,7 +39,7 @@ class _Column:
         counts = [len(x) for k, x in plan.states.items() if k in continuous]
         widest = np.clip(max(map(len, plan.states.values())), _FEWEST_NODES, _MOST_NODES)
         self._count = math.ceil(self._density * (max(counts, default=widest) - 1)) + 1
-        self._most = _MOST_MEMBERS if self.exact or plan.density is None else _LATTICE_ALLOWANCE * self._count
+        self._most = _MOST_MEMBERS if self.exact or not plan.corrected else _LATTICE_ALLOWANCE * self._count
         self._seen: Floats | None = np.empty(0)
         self._firsts: Floats = np.empty(0)
         self._low, self._high = np.inf, -np.inf
@@ -52,7 +53,8 @@ class _Column:
                 self._seen = _distinct(np.append(self._seen, np.unique(values)))
                 self._seen = self._seen if len(self._seen) <= self._most else None
 
-    def nodes(self, use_lattice: bool, interpolate: bool) -> Floats | None:
+    def nodes(self, allowance: float, interpolate: bool) -> Floats | None:
+        """A lattice may have `allowance` times the nodes that interpolation would use."""
         if self._name in self._plan.states:
             return self._plan.states[self._name]
         if isinstance(self._space, Finite):
@@ -61,7 +63,7 @@ class _Column:
             return np.arange(self._low, self._high + 1) if self._high - self._low < _MOST_MEMBERS else None
         if self.exact or not interpolate:
             return self._seen
-        lattice = self._seen is not None and (use_lattice or len(self._seen) <= self._count)
+        lattice = self._seen is not None and len(self._seen) <= allowance * self._count
         nodes = self._seen if lattice and self._seen is not None else self._spread()
         return _distinct(including(nodes, self._plan.passed.get(self._name, np.empty(0))))
 
@@ -94,9 +96,10 @@ def table_grid(
     step = mover.step
     columns = [_Column(name, space, step.problem, plan) for name, space in step.outputs.items()]
     outputs = mover.slots * float(mover.facing(states).size.sum())
-    interpolate = (
-        plan.density is not None or outputs * effort * step.problem.criterion.stages > _WORTH_APPROXIMATING
-    )
+    is_large = outputs * effort * step.problem.criterion.stages > _WORTH_APPROXIMATING
+    # Among few actions, pruning leaves nature little more to solve than a table would.
+    gains = step.disturbances is not NO_DISTURBANCE or step.problem.recourse or mover.slots >= _MANY_ACTIONS
+    interpolate = plan.corrected or bool(gains and (is_large or plan.density is not None))
     stride = (
         1 if not interpolate or any(each.exact for each in columns) else math.ceil(outputs / _MOST_SURVEYED)
     )
@@ -107,8 +110,8 @@ def table_grid(
         surveyed += values.shape[1]
         for column, own in zip(columns, values, strict=True):
             column.note(own, own[firsts])
-    for use_lattice in (True, False) if surveyed else ():
-        axes = [axis for each in columns if (axis := each.nodes(use_lattice, interpolate)) is not None]
+    for allowance in (_PLAIN_DENSITY * _LATTICE_ALLOWANCE, 1) if surveyed else ():
+        axes = [axis for each in columns if (axis := each.nodes(allowance, interpolate)) is not None]
         if len(axes) == len(columns) and math.prod(map(len, axes)) <= min(most, 1.5 * stride * surveyed):
             return StateGrid(step.outputs, axes)
     return None

@@ -20,12 +20,19 @@ _ROUGH_EFFORT = 300  # nanoseconds for a point that is solved by itself
 
 
 class SolvedTable:
-    """`values` are NaN at a node where the step cannot be taken."""
+    """`values` are NaN at a node where the step cannot be taken. `links` are those of the other nodes."""
 
-    def __init__(self, grid: StateGrid, values: Floats, own_bends: Floats, decisions: Floats) -> None:
+    def __init__(
+        self,
+        grid: StateGrid,
+        values: Floats,
+        own_bends: Floats,
+        decisions: Floats,
+        links: Links | None = None,
+    ) -> None:
         self.grid, self.decisions, self.known = grid, decisions, np.flatnonzero(~np.isnan(values))
         self.costs = Future(values, own_bends)
-        self._links: Any = None
+        self._links, self._matrix = links, None
         self._lock = threading.Lock()
 
     def look_up(self, points: Floats) -> Floats:
@@ -39,12 +46,18 @@ class SolvedTable:
     def links(self, mover: Mover, future: Future, workers: Workers) -> Any:
         """A sparse matrix from its nodes to the next stage's."""
         with self._lock:
-            if self._links is None:
-                links = mover.links(self.grid.points[self.known], self.decisions[self.known], future, workers)
-                sizes = np.zeros(self.grid.count, np.int64)
+            if self._matrix is None:
+                known = self.grid.points[self.known], self.decisions[self.known]
+                links, sizes = (
+                    self._links or mover.links(*known, future, workers)[1],
+                    np.zeros(self.grid.count, np.int64),
+                )
                 sizes[self.known] = np.diff(links.bounds)
-                self._links = links._replace(bounds=offsets(sizes)).sparse(len(future.values))
-        return self._links
+                self._links, self._matrix = (
+                    None,
+                    links._replace(bounds=offsets(sizes)).sparse(len(future.values)),
+                )
+        return self._matrix
 
 
 class Tables(NamedTuple):
@@ -112,7 +125,7 @@ class Relay:
             states, count = points.T[untold], int(untold.sum())
             actions = self.solve_points(states, future, workers.inner)[0]
             reaching = Links(offsets(untold)[bounds], np.arange(count, dtype=np.uint32), masses[untold])
-            links = self.mover.links(states, actions, future, workers.inner)
+            links = self.mover.links(states, actions, future, workers.inner)[1]
             parts.append(reaching.sparse(count) @ links.sparse(len(future.values)))
         if (table := self.table(future)) is not None:
             reaching = table.grid.spread(points, size, np.where(untold, 0, masses), bounds[:-1])
@@ -164,7 +177,15 @@ class Relay:
         mover, grid, steady = self.mover, self.grid, Tables.of(future).steady
         assert grid is not None
         values, decisions = np.full(grid.count, np.nan), np.zeros((grid.count, len(mover.step.decisions)))
+        links = []
         for nodes, choices in offers:
+            if (
+                steady and choices.slots == 1 and mover.polishing is None
+            ):  # an iteration will want the links too
+                values[nodes], own = mover.links(choices.states, choices.actions, future, workers)
+                decisions[nodes] = choices.actions
+                links.append(own)
+                continue
             if held is not None and mover.polishing is not None:
                 choices = choices.plus(held.decisions[nodes])
             found = mover.best_among(choices, future, workers)
@@ -173,7 +194,6 @@ class Relay:
                     Choices.single(choices.states, found[0]), future, mover.polishing, workers
                 )
             decisions[nodes], values[nodes] = found
-        if held is not None:
-            return SolvedTable(grid, values, held.costs.bends, decisions)
         names = [name for name, space in grid.spaces.items() if space.continuous and curved and not steady]
-        return SolvedTable(grid, values, np.nan_to_num(bends(grid, values, names)), decisions)
+        own_bends = np.nan_to_num(bends(grid, values, names)) if held is None else held.costs.bends
+        return SolvedTable(grid, values, own_bends, decisions, Links.join(links) if links else None)

@@ -37,6 +37,8 @@ class GridSolution(ProblemSolution):
         """`refined` says that the solver chose the nodes. Without `error`, it is measured on demand."""
         super().__init__(look_ahead, solved.values, radii, solved.error_bound)
         self.sweeps, self.refined, self._error = solved.sweeps, refined, error
+        if self.criterion.horizon is None:
+            self.values.with_tables.clear()  # their links are large, and only the solve needed them
 
     @property
     def approximation_error(self) -> float:
