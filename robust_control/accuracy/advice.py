@@ -32,7 +32,7 @@ _MORE_POINTS = (256, 1024)  # the same, on a large even grid
 _EXACT_POINTS = 4096  # a discrete law with no more than this is never merged
 _LARGE, _TOO_LARGE = 4e9, 3e10  # outcomes in a solve on the even grid
 _LONG_CYCLE, _CYCLE_POINTS = 4e6, 96  # outcomes in one period, and the points to start with beyond that
-_GROWTH = 3.5  # the most that one round multiplies the number of states
+_GROWTH, _FIRST_GROWTH = 3.5, 2.0  # the most that one round multiplies the number of states
 _MINOR = 0.12  # of the goal: a smaller cause is left alone
 
 
@@ -222,15 +222,19 @@ class Adviser:
         shares, needs = blame(values, measurement, goals)
         states = dict(plan.states)
         names = list(states)
-        for tied in self._tied_axes():
+        groups = self._tied_axes()
+        blamed = [shares[[names.index(name) for name in tied]].sum() for tied in groups]
+        excesses = parts["states"] * np.array(blamed) * len(groups) / 0.6
+        # The first placing of the nodes gains much by itself, and may be enough.
+        wanted = np.clip(excesses if round_ else excesses / 3, 1, 3**2.5) ** 0.4
+        growth = math.prod(own ** len(tied) for own, tied in zip(wanted, groups, strict=True))
+        most = _GROWTH if round_ else _FIRST_GROWTH
+        factors = wanted ** (math.log(most) / math.log(growth)) if growth > most else wanted
+        for tied, excess, factor in zip(groups, excesses, factors, strict=True):
             places = [names.index(name) for name in tied]
-            excess = parts["states"] * shares[places].sum() * len(self._tied_axes()) / 0.6
             if len(nodes := states[tied[0]]) > 1 and excess > _MINOR:
-                # The first placing of the nodes gains much by itself, and may be enough.
-                excess, most = (excess, _GROWTH) if round_ else (excess / 3, _GROWTH**0.5)
-                most **= 1 / len(self._tied_axes()) / len(tied)
                 required = self._required(tied)
-                count = round(min(max(excess, 1) ** 0.4, most, 3) * (len(nodes) - len(required) // 2) + 0.3)
+                count = round(factor * (len(nodes) - len(required) // 2) + 0.3)
                 need = np.sum([needs[k] for k in places], axis=0)
                 states |= dict.fromkeys(
                     tied, place(nodes, need, max(count, _LEAN_NODES[self._size]), required)
