@@ -1,8 +1,12 @@
 """The standard models have the structure that theory says they have."""
 
+import itertools
+from functools import cache
+
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.optimize import linprog
 
 import robust_control as rc
 from tests.conftest import DEMAND
@@ -91,3 +95,133 @@ def test_a_battery_earns_the_spread_less_its_losses():
 def test_sparse_random_models_have_their_successors():
     worst = rc.solve(rc.problems.random_mdp(states=9, actions=4, successors=7)).worst_transitions()
     assert set(np.diff(worst.indptr)) == {7}
+
+
+@pytest.mark.parametrize(
+    ("issuing", "lead_time", "case_size", "closed"),
+    [
+        ("fifo", 0, 1, ()),
+        ("lifo", 0, 2, (2,)),
+        ("fifo", 1, 2, (3,)),
+        ("lifo", 1, 1, ()),
+        ("fifo", 2, 1, (3,)),
+        ("lifo", 2, 3, ()),
+    ],
+)
+def test_perishables_match_a_program_over_single_units(issuing, lead_time, case_size, closed):
+    demands, days, life = [0, 1, 1, 3], 6, 3
+
+    @cache
+    def best(day, units, coming):
+        """`units` has the days that each unit has left."""
+        if day == days:
+            return 0
+        totals = []
+        for order in [0] if day + lead_time in closed else range(0, 3 + case_size, case_size):
+            arrival, *later = *coming, order
+            shelf, total = sorted(units + (life,) * arrival, reverse=issuing == "lifo"), order
+            for demand in [0] * len(demands) if day in closed else demands:
+                kept = tuple(sorted(left - 1 for left in shelf[demand:] if left > 1))
+                cost = 0.1 * len(kept) + 2 * shelf[demand:].count(1) + 4 * max(demand - len(shelf), 0)
+                total += (cost + best(day + 1, kept, tuple(later))) / len(demands)
+            totals.append(total)
+        return min(totals)
+
+    problem = rc.problems.perishable(
+        issuing=issuing, lead_time=lead_time, case_size=case_size, closed=closed, max_demand=3, waste_cost=2, horizon=days
+    )
+    assert rc.solve(problem, data=demands).objective == pytest.approx(best(0, (), (0,) * lead_time))
+
+
+def river_on_a_tree(capacity, max_release, productivity, demand, fuel_cost, initial, inflows):
+    """Each node has levels, releases and spills, and then thermal energy, at most 40, and a deficit."""
+    size, stages = np.size(capacity), len(demand)
+    nodes = [path for t in range(stages) for path in itertools.product(range(len(inflows)), repeat=t + 1)]
+    costs, balances, right, supplies = np.zeros((len(nodes), 3 * size + 2)), [], [], []
+    passing = np.eye(size) - np.eye(size, k=-1)
+    for k, path in enumerate(nodes):
+        costs[k, -2:] = np.array([fuel_cost[len(path) - 1], 200]) / len(inflows) ** len(path)
+        rows, supply = np.zeros((size, *costs.shape)), np.zeros(costs.shape)
+        rows[:, k, :-2] = np.hstack([np.eye(size), passing, passing])
+        if len(path) > 1:
+            rows[:, nodes.index(path[:-1]), :size] = -np.eye(size)
+        balances += list(rows.reshape(size, -1))
+        right += list(np.atleast_1d(np.add(inflows[path[-1]], 0 if len(path) > 1 else initial)))
+        supply[k, size : 2 * size], supply[k, -2:] = productivity, 1
+        supplies.append(-supply.ravel())
+    highest = [*np.atleast_1d(capacity), *np.atleast_1d(max_release), *[None] * size, 40, None]
+    needs = [-demand[len(path) - 1] for path in nodes]
+    return linprog(costs.ravel(), supplies, needs, balances, right, [(0, x) for x in highest] * len(nodes)).fun
+
+
+@pytest.mark.parametrize(
+    ("river", "inflows"),
+    [
+        ({"capacity": 63, "max_release": 71, "productivity": 1.1, "initial": 40}, [3, 37, 100]),
+        (
+            {"capacity": [43, 31], "max_release": [37, 52], "productivity": [1.2, 0.7], "initial": [40, 9]},
+            [[3, 1], [90, 14]],
+        ),
+    ],
+    ids=["reservoir", "cascade"],
+)
+def test_hydro_matches_the_linear_program_on_a_tree(river, inflows):
+    river = river | {"demand": [60, 95, 83], "fuel_cost": [20, 50, 35]}
+    problem = rc.problems.hydro_thermal(**river, thermal_capacity=40, deficit_cost=200, horizon=3)
+    solution, wanted = rc.solve(problem, data=inflows), river_on_a_tree(**river, inflows=inflows)
+    assert abs(solution.objective - wanted) <= max(2 * solution.approximation_error, 1e-3 * wanted) <= 0.02 * wanted
+    runs = rc.simulate(problem, solution, paths=np.array(list(itertools.product(inflows, repeat=3))))
+    assert wanted - 1e-6 <= runs.total.mean() <= 1.01 * wanted
+    assert runs.spill.max() > 0
+
+
+def test_a_solar_home_matches_the_linear_program_of_its_cycle():
+    load, solar = np.array([1.3, 2.1, 1.7, 0.9, 4.4, 3.1]), np.array([0, 1.2, 6.3, 4.7, 0.4, 0])
+    prices, one_way, eye = np.array([0.1, 0.3, 0.3, 0.3, 0.5, 0.4]), 0.9, np.eye(6)
+    # Charging, discharging, imports, exports and the charge.
+    balances = np.block(
+        [[-eye / one_way, eye * one_way, eye, -eye, 0 * eye], [eye, -eye, 0 * eye, 0 * eye, eye - np.roll(eye, 1, axis=1)]]
+    )
+    wanted = linprog(
+        np.concatenate([np.zeros(12), prices, np.full(6, -0.08), np.zeros(6)]),
+        A_eq=balances,
+        b_eq=np.append(load - solar, np.zeros(6)),
+        bounds=[(0, 2.9)] * 12 + [(0, None)] * 12 + [(0, 5.3)] * 6,
+    ).fun
+    problem = rc.problems.solar_home(capacity=5.3, power=2.9, efficiency=0.81, import_price=prices, period=6)
+    solution = rc.solve(problem, data=rc.Conditional({"load": load, "solar": solar}, on={"t": np.arange(6)}))
+    assert solution.objective == pytest.approx(wanted / 6, abs=max(2 * solution.approximation_error, 1e-4))
+    assert solution.objective == pytest.approx(wanted / 6, rel=0.01)
+
+
+@pytest.mark.parametrize(("lead_time", "cost"), [(1, 4.04), (2, 4.40)])
+def test_lost_sales_with_a_lead_time_match_zipkin(lead_time, cost):
+    problem = rc.problems.inventory(
+        max_demand=22, purchase_cost=0, lost_sales=True, lead_time=lead_time, capacity=26, integer=True, average=True
+    )
+    weights = stats.poisson(5).pmf(np.arange(23))
+    solution = rc.solve(problem, data=rc.Empirical(np.arange(23), weights / weights.sum()))
+    assert solution.objective == pytest.approx(cost, abs=0.005)
+
+
+@pytest.mark.parametrize("lead_time", range(4))
+def test_backlog_with_a_lead_time_is_a_newsvendor_over_that_time(lead_time):
+    problem = rc.problems.inventory(max_demand=2, lead_time=lead_time, integer=True, average=True)
+    sums = np.sum(list(itertools.product([0, 0, 1, 2], repeat=lead_time + 1)), axis=1)
+    least = min(np.maximum(level - sums, 4 * (sums - level)).mean() for level in range(9))
+    assert rc.solve(problem, data=[0, 0, 1, 2]).objective == pytest.approx(least + 0.75)
+
+
+def test_wind_dispatch_matches_a_program_on_a_lattice():
+    """With everything in tenths, the best commitments and charges are tenths too."""
+    price, imbalance_price, wind = [1, 1.5, 3], [1.3, 2, 5], np.array([0, 3, 4, 9])
+    charge, promise, blown, kept = np.ix_(range(7), range(11), wind, range(7))
+    delivery, values = charge + blown - kept, np.zeros(7)
+    for t in reversed(range(3)):
+        gap = delivery - promise
+        costs = imbalance_price[t] * np.maximum(-gap, 0) - 0.2 * np.maximum(gap, 0) - price[t] * promise
+        values = np.where(delivery >= 0, costs / 10 + values[kept], np.inf).min(axis=3).mean(axis=2).min(axis=1)
+    problem = rc.problems.wind_energy(
+        dispatch=True, capacity=0.6, price=price, imbalance_price=imbalance_price, surplus_price=0.2, horizon=3, initial=0.2
+    )
+    assert rc.solve(problem, data=wind / 10).objective == pytest.approx(values[2], rel=2e-3)
