@@ -128,7 +128,13 @@ def test_perishables_match_a_program_over_single_units(issuing, lead_time, case_
         return min(totals)
 
     problem = rc.problems.perishable(
-        issuing=issuing, lead_time=lead_time, case_size=case_size, closed=closed, max_demand=3, waste_cost=2, horizon=days
+        issuing=issuing,
+        lead_time=lead_time,
+        case_size=case_size,
+        closed=closed,
+        max_demand=3,
+        waste_cost=2,
+        horizon=days,
     )
     assert rc.solve(problem, data=demands).objective == pytest.approx(best(0, (), (0,) * lead_time))
 
@@ -151,7 +157,9 @@ def river_on_a_tree(capacity, max_release, productivity, demand, fuel_cost, init
         supplies.append(-supply.ravel())
     highest = [*np.atleast_1d(capacity), *np.atleast_1d(max_release), *[None] * size, 40, None]
     needs = [-demand[len(path) - 1] for path in nodes]
-    return linprog(costs.ravel(), supplies, needs, balances, right, [(0, x) for x in highest] * len(nodes)).fun
+    return linprog(
+        costs.ravel(), supplies, needs, balances, right, [(0, x) for x in highest] * len(nodes)
+    ).fun
 
 
 @pytest.mark.parametrize(
@@ -169,7 +177,11 @@ def test_hydro_matches_the_linear_program_on_a_tree(river, inflows):
     river = river | {"demand": [60, 95, 83], "fuel_cost": [20, 50, 35]}
     problem = rc.problems.hydro_thermal(**river, thermal_capacity=40, deficit_cost=200, horizon=3)
     solution, wanted = rc.solve(problem, data=inflows), river_on_a_tree(**river, inflows=inflows)
-    assert abs(solution.objective - wanted) <= max(2 * solution.approximation_error, 1e-3 * wanted) <= 0.02 * wanted
+    assert (
+        abs(solution.objective - wanted)
+        <= max(2 * solution.approximation_error, 1e-3 * wanted)
+        <= 0.02 * wanted
+    )
     runs = rc.simulate(problem, solution, paths=np.array(list(itertools.product(inflows, repeat=3))))
     assert wanted - 1e-6 <= runs.total.mean() <= 1.01 * wanted
     assert runs.spill.max() > 0
@@ -180,7 +192,10 @@ def test_a_solar_home_matches_the_linear_program_of_its_cycle():
     prices, one_way, eye = np.array([0.1, 0.3, 0.3, 0.3, 0.5, 0.4]), 0.9, np.eye(6)
     # Charging, discharging, imports, exports and the charge.
     balances = np.block(
-        [[-eye / one_way, eye * one_way, eye, -eye, 0 * eye], [eye, -eye, 0 * eye, 0 * eye, eye - np.roll(eye, 1, axis=1)]]
+        [
+            [-eye / one_way, eye * one_way, eye, -eye, 0 * eye],
+            [eye, -eye, 0 * eye, 0 * eye, eye - np.roll(eye, 1, axis=1)],
+        ]
     )
     wanted = linprog(
         np.concatenate([np.zeros(12), prices, np.full(6, -0.08), np.zeros(6)]),
@@ -197,7 +212,13 @@ def test_a_solar_home_matches_the_linear_program_of_its_cycle():
 @pytest.mark.parametrize(("lead_time", "cost"), [(1, 4.04), (2, 4.40)])
 def test_lost_sales_with_a_lead_time_match_zipkin(lead_time, cost):
     problem = rc.problems.inventory(
-        max_demand=22, purchase_cost=0, lost_sales=True, lead_time=lead_time, capacity=26, integer=True, average=True
+        max_demand=22,
+        purchase_cost=0,
+        lost_sales=True,
+        lead_time=lead_time,
+        capacity=26,
+        integer=True,
+        average=True,
     )
     weights = stats.poisson(5).pmf(np.arange(23))
     solution = rc.solve(problem, data=rc.Empirical(np.arange(23), weights / weights.sum()))
@@ -220,8 +241,16 @@ def test_wind_dispatch_matches_a_program_on_a_lattice():
     for t in reversed(range(3)):
         gap = delivery - promise
         costs = imbalance_price[t] * np.maximum(-gap, 0) - 0.2 * np.maximum(gap, 0) - price[t] * promise
-        values = np.where(delivery >= 0, costs / 10 + values[kept], np.inf).min(axis=3).mean(axis=2).min(axis=1)
+        values = (
+            np.where(delivery >= 0, costs / 10 + values[kept], np.inf).min(axis=3).mean(axis=2).min(axis=1)
+        )
     problem = rc.problems.wind_energy(
-        dispatch=True, capacity=0.6, price=price, imbalance_price=imbalance_price, surplus_price=0.2, horizon=3, initial=0.2
+        dispatch=True,
+        capacity=0.6,
+        price=price,
+        imbalance_price=imbalance_price,
+        surplus_price=0.2,
+        horizon=3,
+        initial=0.2,
     )
     assert rc.solve(problem, data=wind / 10).objective == pytest.approx(values[2], rel=2e-3)

@@ -26,7 +26,9 @@ class PlainReading:
             return function
         known = {**self.problem.parameters, **known}
         names = inspect.signature(function).parameters
-        return function(**{k: known[k] if k in known else self.call(self.problem.derived[k], known) for k in names})
+        return function(
+            **{k: known[k] if k in known else self.call(self.problem.derived[k], known) for k in names}
+        )
 
     def parts(self, parts, known):
         return [self.call(each, known) for each in (parts.values() if hasattr(parts, "keys") else [parts])]
@@ -48,11 +50,15 @@ class PlainReading:
         for name, space in self.problem.states.items():
             if not any(np.array_equal(known[name], each) for each in self.members(space, {})):
                 return np.inf
-        state = (tuple(known[k]) if s.__dict__.get("size") else known[k] for k, s in self.problem.states.items())
+        state = (
+            tuple(known[k]) if s.__dict__.get("size") else known[k] for k, s in self.problem.states.items()
+        )
         return self.cost_to_go(tuple(state), t)
 
     def _cost_to_go(self, state, t):
-        known = {k: np.array(x) if type(x) is tuple else x for k, x in zip(self.problem.states, state, strict=True)}
+        known = {
+            k: np.array(x) if type(x) is tuple else x for k, x in zip(self.problem.states, state, strict=True)
+        }
         if t == self.problem.horizon:
             return self.sign * self.call(self.problem.terminal or 0, known)
         return min(map(self.faced, self.extended(self.problem.actions, known | {"t": t})), default=np.inf)
@@ -121,7 +127,11 @@ MODELS = {
                 "odds": lambda held, demand: special.expit(held - demand),
                 "matrix": lambda held, demand: np.array([[held, 1], [demand, 2]]),
             },
-            reward={"odd": lambda pair, table, odds, matrix, sold: (len(pair + pair) - table["sum"] + matrix[1, 0]) * odds * sold},
+            reward={
+                "odd": lambda pair, table, odds, matrix, sold: (
+                    (len(pair + pair) - table["sum"] + matrix[1, 0]) * odds * sold
+                )
+            },
         ),
         DEMANDS,
     ),
@@ -134,7 +144,9 @@ MODELS = {
     ),
     "dead ends": (
         shop(
-            recourse={"sold": rc.Integers(lambda demand: demand // 2, lambda held, demand: min(held, demand))},
+            recourse={
+                "sold": rc.Integers(lambda demand: demand // 2, lambda held, demand: min(held, demand))
+            },
             actions={"order": rc.Integers(0, 1)},
             terminal=lambda stock: -np.inf if stock < 1 else 0.5 * stock,
             feasible={"odd": lambda order, t: order * t != 1},
@@ -166,14 +178,23 @@ MODELS = {
                 "release": rc.Integers(0, lambda water, run: water * run, size=2),
             },
             derived={"water": lambda level, rain: level + rain},
-            dynamics={"on": lambda run: run, "level": lambda water, release: np.minimum(water - release, [2, 1])},
+            dynamics={
+                "on": lambda run: run,
+                "level": lambda water, release: np.minimum(water - release, [2, 1]),
+            },
             feasible={"each": lambda release: release <= 2, "sum": lambda release: release.sum() <= 3},
-            reward={"start": lambda on, run: -1.3 * (run and not on), "sales": lambda release, t: (1 + t % 2) * release @ [1, 0.7]},
+            reward={
+                "start": lambda on, run: -1.3 * (run and not on),
+                "sales": lambda release, t: (1 + t % 2) * release @ [1, 0.7],
+            },
             discount=0.9,
             horizon=3,
             initial={"level": [1, 0], "on": False},
         ),
-        [{"rain": np.array(each)} for each in ([0, 0], [1, 0], [1, 1], [0, 0], [0, 1], [1, 0], [0, 0], [1, 1])],
+        [
+            {"rain": np.array(each)}
+            for each in ([0, 0], [1, 0], [1, 1], [0, 0], [0, 1], [1, 0], [0, 0], [1, 1])
+        ],
     ),
     "labels everywhere": (
         rc.Problem(
@@ -181,12 +202,18 @@ MODELS = {
             actions={"plan": rc.Finite(["run", "rest"])},
             disturbances={"sky": rc.Finite(["sun", "storm"])},
             recourse={"reply": rc.Finite(["wait", "fix"])},
-            derived={"worn": lambda wear, plan: wear + (plan == "run"), "hit": lambda worn, sky: worn > 1 and sky == "storm"},
+            derived={
+                "worn": lambda wear, plan: wear + (plan == "run"),
+                "hit": lambda worn, sky: worn > 1 and sky == "storm",
+            },
             dynamics={
                 "mode": lambda hit, reply: "down" if hit and reply == "wait" else "up",
                 "wear": lambda worn, reply: 0 if reply == "fix" else min(worn, 2),
             },
-            cost={"work": lambda mode, plan: -2.0 * (mode == "up" and plan == "run"), "fix": lambda reply, hit: (reply == "fix") * (0.9 + hit)},
+            cost={
+                "work": lambda mode, plan: -2.0 * (mode == "up" and plan == "run"),
+                "fix": lambda reply, hit: (reply == "fix") * (0.9 + hit),
+            },
             horizon=3,
             initial=("up", 1),
         ),
@@ -225,7 +252,8 @@ def test_values_and_decisions_match_a_plain_reading(name):
         return found if isinstance(found, dict) else dict.fromkeys(spaces, found)
 
     for state, t in itertools.product(plain.extended(problem.states, {}), (0, 2)):
-        assert plain.sign * solution.value(**state, t=t) == pytest.approx(best := plain.value(state, t))
+        best = plain.value(state, t)
+        assert plain.sign * solution.value(**state, t=t) == pytest.approx(best)
         if best == np.inf:
             continue
         known = state | {"t": t}
@@ -251,3 +279,112 @@ def test_evaluations_replays_and_copies_agree(name, tmp_path):
     for copy in (rc.load(tmp_path / "solution.nc", problem), pickle.loads(pickle.dumps(solution))):
         pd.testing.assert_frame_equal(copy.table(**samples[0]), solution.table(**samples[0]))
         assert copy.to_xarray().equals(solution.to_xarray())
+
+
+@pytest.mark.parametrize(
+    "cover",
+    [
+        lambda held, demand: held / demand if demand else np.inf,
+        lambda held, demand: np.where(demand > 0, held, np.nan),
+        lambda held, demand: np.array([np.inf, 1, 2, 0.5])[demand] + held,
+        lambda held, demand: 2 ** (20 * demand) + held,
+    ],
+)
+def test_a_quantity_that_no_float_column_holds_keeps_its_meaning(cover):
+    problem = shop(
+        derived={"cover": cover},
+        recourse={"sold": rc.Integers(0, 1)},
+        dynamics=lambda sold: sold,
+        reward={"sell": lambda cover, sold: (cover % 7 if cover < np.inf else 3) * sold},
+    )
+    wanted = -PlainReading(problem, DEMANDS).value({"stock": 1}, 0)
+    assert rc.solve(problem, data=as_data(DEMANDS)).objective == pytest.approx(wanted)
+
+
+def test_a_vector_is_read_in_every_form():
+    problem, samples = MODELS["vectors, and no actions"]
+    rain = as_data(samples)["rain"]
+    solution = rc.solve(problem, data=rain)
+    backwards = pd.DataFrame({"rain[1]": rain[:, 1], "rain[0]": rain[:, 0]})
+    for data in (backwards, {"rain": backwards}, pd.DataFrame(rain), rc.Empirical({"rain": rain})):
+        assert rc.solve(problem, data=data).objective == pytest.approx(solution.objective)
+    level = pd.Series({"level[1]": 0, "level[0]": 1})
+    assert solution.value(level=level, on=False) == pytest.approx(solution.objective)
+    with pytest.raises(rc.ModelError, match="a list with one for each"):
+        rc.solve(problem, data={"rain": stats.bernoulli(0.5)})
+
+
+def test_a_vector_of_one_needs_no_axis():
+    problem = MODELS["vectors of one"][0]
+    solution = rc.solve(problem, data=[[0], [1], [1], [2]])
+    for data in (
+        {"demand": [0, 1, 1, 2]},
+        pd.DataFrame({"demand": [0, 1, 1, 2]}),
+        {"demand": stats.binom(2, 0.5)},
+    ):
+        assert rc.solve(problem.replace(initial=1), data=data).objective == pytest.approx(solution.objective)
+    assert solution.policy([0, 1]).tolist() == solution.policy([[0], [1]]).tolist()
+    runs = rc.simulate(problem, solution, paths={"demand": [0, 1, 3]})
+    assert runs.demand.values.ravel().tolist() == [0, 1, 3]
+
+
+def test_no_quantity_or_name_stops_a_simulation():
+    problem = shop(
+        derived={
+            "ahead": lambda t: [3.0, 2.0, 1.0][t:],
+            "fill": lambda sold, demand: sold / demand,
+            "note": lambda demand: None if demand == 1 else demand,
+        },
+        reward={"t": lambda: 1, "sold": lambda: 2, "sold_reward": lambda ahead: sum(ahead)},
+    )
+    run = rc.simulate(problem, (lambda: 1, lambda demand: min(demand, 1)), paths=[0, 1, 2]).squeeze()
+    assert "ahead" not in run
+    np.testing.assert_array_equal(run.fill, [np.nan, 1, 0.5])
+    np.testing.assert_array_equal(run.note, [0, np.nan, 2])
+    assert (run.t_ + run.sold_reward_reward + run.sold_reward).values.tolist() == [9, 6, 4]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        (
+            {"actions": {"order": rc.Integers(0, lambda stock: 4 // stock)}},
+            "high end of 'order' raised Zero.* at stock=0",
+        ),
+        ({"derived": {"held": lambda stock, order: None}}, "high end of 'sold' raised TypeError"),
+        ({"reward": {"log": lambda sold: np.log(sold)}}, r"reward\['log'\] is -inf at"),
+        (
+            {"derived": {"root": lambda sold: np.sqrt(sold - 1)}, "reward": {"more": lambda root: 2 * root}},
+            r"derived\['root'\] is nan at",
+        ),
+        (
+            {"dynamics": {"stock": lambda held, demand: np.sqrt(held - demand) * 0}},
+            r"dynamics\['stock'\] is nan at",
+        ),
+        ({"initial": 9}, "initial.*Widen the space"),
+    ],
+)
+def test_messages_name_the_function_at_fault(changes, message):
+    with pytest.raises(rc.ModelError, match=message):
+        rc.solve(shop(**changes), data=[1, 2])
+
+
+def test_the_error_estimate_holds_for_a_continuous_recourse():
+    noise, slope, constant = np.linspace(-0.8, 0.8, 9), 0, 0
+    for _ in range(4):
+        slope = (1 + slope) / (2 + slope)
+        constant += slope * noise.var()
+    problem = rc.Problem(
+        states=rc.Interval(-20, 20),
+        disturbances=rc.Interval(-1, 1),
+        recourse=rc.Interval(lambda y: -20 - y, lambda y: 20 - y),
+        derived={"y": lambda x, xi: x + xi},
+        dynamics=lambda y, b: y + b,
+        cost=lambda y, b: (y + b) ** 2 + b**2,
+        horizon=4,
+        initial=0.3,
+    )
+    for options in ({}, {"grid": {"x": 81}}):
+        solution = rc.solve(problem, data=noise, **options)
+        error = abs(solution.objective - slope * 0.3**2 - constant)
+        assert error / 2 <= solution.approximation_error <= 5 * error + 1e-4

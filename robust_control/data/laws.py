@@ -231,8 +231,8 @@ def _read_conditional(data: Conditional, problem: "Problem") -> Laws:
     on = dict(data.on)
     for name, place in variables(problem.flat.states).items():
         if name in on and isinstance(place, slice):
-            parts = components(on.pop(name), place, f"on[{name!r}]")
-            on |= dict(zip(list(problem.flat.states)[place], parts, strict=True))
+            own = list(problem.flat.states)[place]
+            on |= dict(zip(own, components(on.pop(name), own, f"on[{name!r}]"), strict=True))
     for name, values in on.items():
         if name != "t" and name not in problem.flat.states:
             raise ModelError(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from robust_control.functions.arithmetic import unwrap
+from robust_control.functions.arithmetic import LARGEST_EXACT, unwrap
 from robust_control.functions.results import Results, entries
 from robust_control.functions.symbols import Kind, Symbol
 from robust_control.functions.user_function import Recipe, UserFunction
@@ -69,12 +69,32 @@ def _columns(problem: Problem, key: str) -> Spaces | None:
     }
     if sequences or len(shapes) > 1 or len(shape := shapes.pop()) > 1 or shape == (0,):
         return None
+    if key in problem.derived and not all(
+        _fits_a_column(each) for value in values for each in entries(value)
+    ):
+        return None
     spaces = [_space(column) for column in zip(*map(entries, values), strict=True)]
     names = [f"{key}[{k}]" for k in range(shape[0])] if shape else [key]
     if key not in problem.derived:
         names = [next_key(column) for column in columns_of(flat.states, key.removeprefix(next_key("")))]
     complete = {name: space for name, space in zip(names, spaces, strict=False) if space is not None}
     return complete if len(complete) == len(names) == len(spaces) else None
+
+
+def _fits_a_column(value: Any) -> bool:
+    """Not if it is written to be infinite or NaN in places, or is a whole number that may outgrow a float."""
+    if type(value) is not Symbol:
+        return not isinstance(number := unwrap(value), float) or math.isfinite(number)
+    graph = value.run.graph
+    places = graph.needed([value.place])
+    nodes, largest = [graph.nodes[place] for place in places], max(map(abs, value.ends))
+    # Without a power, an unbounded one is a sum of decisions whose ends are functions.
+    grows = largest < math.inf or any(node[0] == "power" for node in nodes)
+    if value.kind < Kind.FLOAT and largest >= LARGEST_EXACT and grows:
+        return False
+    return all(math.isfinite(graph.value_of(place) or 0) for place in places) and all(
+        np.isfinite(graph.tables[node[1]]).all() for node in nodes if node[0] == "table"
+    )
 
 
 def _space(values: Iterable[Any]) -> Space | None:

@@ -1,5 +1,6 @@
 """One of a model's functions: what it takes, and calling it in Python, on arrays or on symbols."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -12,11 +13,12 @@ from robust_control.arrays import Array, Floats
 from robust_control.errors import ModelError
 from robust_control.functions.arithmetic import Label, points_at_once, unwrap, wrap
 from robust_control.functions.calls import Calls
-from robust_control.functions.results import Results, side_by_side
+from robust_control.functions.results import Results, entries, side_by_side
 from robust_control.functions.substitutes import Substitution
 from robust_control.functions.symbol_arrays import as_symbols
 from robust_control.functions.symbols import Kind, Run, Symbol
 from robust_control.functions.tracing import Trace, trace
+from robust_control.inputs.numbers import plain
 from robust_control.models.formulas import Formula, Function
 from robust_control.models.spaces import Finite, Space, Spaces, describe
 from robust_control.models.vectors import variables
@@ -109,6 +111,10 @@ class UserFunction:
 
     def _call(self, form: _Form, columns: Sequence[Any], t: int) -> list[Any]:
         """The value of each output."""
+        known = self._known(form, columns, t)
+        return [known[key] for key in self._recipe.outputs]
+
+    def _known(self, form: _Form, columns: Sequence[Any], t: int) -> dict[str, Any]:
         ruled = wrap if form is self._ruled else unwrap
         known = {"t": ruled(t), **form.parameters}
         for name, place in self._arguments.items():
@@ -121,7 +127,7 @@ class UserFunction:
                 raise _FailedError(role) from error
             if key.isidentifier():  # other functions take it
                 known[key] = ruled(known[key])
-        return [known[key] for key in self._recipe.outputs]
+        return known
 
     def _codes(self, values: list[Any]) -> list[Any]:
         pairs = zip(self._recipe.outputs.values(), values, strict=True)
@@ -267,20 +273,41 @@ class UserFunction:
             lambda: call.points[:, call.start[0]],
         )
         sources = zip(self.sources, readers, (call.states, call.actions, call.points), strict=False)
-        parts = [describe(spaces, read()) for spaces, read, codes in sources if len(codes)]
+        parts = [describe(spaces, read()) for spaces, read, codes in sources if codes.size]
         return ", ".join(filter(None, [*parts, f"t={t}"] if self.timed else parts))
 
     def reject(self, t: int, calls: Calls, place: int) -> NoReturn:
         """Raise for a call whose result is not finite."""
         results = self.answers(t, calls.entries(np.array([place])))[:, 0].tolist()
         remedy = "use feasible= to rule actions out"
+        role, shown = self.role, tuple(results) if len(results) > 1 else results[0]
+        if (culprit := self._culprit(t, calls.entries(np.array([place])))) is not None:
+            role, shown = culprit
         if self.role == "terminal":
             remedy = "pass outside='forbid' if an infinite cost is to rule a final state out"
         raise ModelError(
-            f"{self.role} is {tuple(results) if len(results) > 1 else results[0]} at "
+            f"{role} is {shown} at "
             f"{self.place(calls, t, place)}. It must be finite: look for a division by zero or a gap in an "
             f"array, and {remedy}."
         )
+
+    def _culprit(self, t: int, call: Calls) -> tuple[str, Any] | None:
+        """The role and value of the first formula that is not finite, among those behind a bad result."""
+        _, codes, _ = next(call.blocks(self.places, np.empty((0, 1))))
+        try:
+            with np.errstate(all="ignore"):
+                known = self._known(self._bare, next(iter(self._points(codes))), t)
+        except _FailedError:  # it needs the library's arithmetic
+            return None
+
+        def first_bad(keys: Iterable[str]) -> str | None:
+            for key in filter(self._formulas.__contains__, keys):
+                if any(isinstance(x, float) and not math.isfinite(x) for x in entries(known[key])):
+                    return first_bad(self._formulas[key].takes) or key
+            return None
+
+        key = first_bad(self._recipe.outputs)
+        return None if key is None else (self._formulas[key].role, plain(known[key]))
 
 
 def _vector(entries: Sequence[Any]) -> Any:

@@ -21,7 +21,10 @@ def split_columns(data: Any, spaces: Spaces, what: str) -> list[Any]:
     """One column for each variable: by name where the data have names, and otherwise by position."""
     if isinstance(data, Empirical):
         table = data.points.reshape(len(data.points), -1)
-        data = data.points if data.names is None else dict(zip(data.names, table.T, strict=True))
+        if data.names is None:
+            data = data.points
+        else:  # a lone name may be a whole vector's
+            data = dict(zip(data.names, table.T if len(data.names) > 1 else [data.points], strict=True))
     columns = named_columns(data)
     if columns is not None:
         if not hasattr(data, "columns") and not all(isinstance(name, str) for name in columns):
@@ -52,13 +55,25 @@ def _by_name(columns: Mapping[Any, Any], spaces: Spaces, what: str) -> list[Any]
         elif set(own := list(spaces)[place]) <= set(columns):
             found += [columns[column] for column in own]
         else:
-            found += components(columns[find_column(name, columns, what)], place, f"{what} for {name!r}")
+            found += components(columns[find_column(name, columns, what)], own, f"{what} for {name!r}")
     return found
 
 
-def components(values: Any, place: slice, what: str) -> list[Any]:
-    """The columns of a vector variable, which lie along the last axis."""
-    if (array := as_array(values, what)).shape[-1:] != (size := place.stop - place.start,):
+def components(values: Any, names: Sequence[str], what: str) -> list[Any]:
+    """The columns of a vector variable: under their `names`, or along the last axis.
+
+    A vector of one entry may leave that axis out.
+    """
+    if hasattr(values, "keys") and set(names) <= set(values.keys()):
+        return [values[name] for name in names]
+    if (array := as_array(values, what)).shape[-1:] != (size := len(names),):
+        if size == 1:
+            return [values]
+        if hasattr(values, "rvs") or hasattr(values, "icdf"):
+            raise ModelError(
+                f"{what} is one distribution, but the vector has {size} entries. For independent entries, "
+                "give a list with one for each. Give a joint distribution by itself, not in a dict."
+            )
         raise ModelError(
             f"{what} has shape {array.shape}. Its last axis must hold the vector's {size} entries."
         )
@@ -90,6 +105,7 @@ def read_query(
     by_name: Mapping[str, Any],
     clip: bool = False,
     noun: str = "state variable",
+    remedy: str = "Ask about a point inside the space, pass clip=True, or widen the space.",
 ) -> Floats:
     """Variables given by position or name as codes, broadcast together, with the columns on a last axis.
 
@@ -109,12 +125,13 @@ def read_query(
     given: list[tuple[str, Any]] = []
     for name, value in pairs:
         if isinstance(place := places.get(name), slice):
-            given += zip(list(spaces)[place], components(value, place, f"{title} {name!r}"), strict=True)
+            own = list(spaces)[place]
+            given += zip(own, components(value, own, f"{title} {name!r}"), strict=True)
         else:
             given.append((name, value))
     if len(by_position) > len(places) or sorted(name for name, _ in given) != sorted(spaces):
         raise ModelError(f"Give each of the {noun}s {list(places)} once, by name or position, and t by name.")
-    values, remedy = dict(given), "Ask about a point inside the space, pass clip=True, or widen the space."
+    values = dict(given)
     codes = [
         space.to_codes(values[name], repr(name))
         if space.varies
@@ -148,7 +165,7 @@ def read_states(states: Any, spaces: Spaces, what: str) -> tuple[Floats, Floats]
     if isinstance(states, Empirical):
         return read_points(states, spaces, what), states.weights
     try:
-        codes = read_query(spaces, [states], {})
+        codes = read_query(spaces, [states], {}, remedy=WIDEN)
     except ModelError as error:
         raise ModelError(f"{what}: {error}") from None
     if codes.size != len(spaces):

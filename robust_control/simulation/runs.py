@@ -167,6 +167,7 @@ def _dataset(
     arrays = {
         name: np.stack([np.stack([r[name] for r in run], axis=1) for run in records])
         for name in records[0][0]
+        if all(name in record for run in records for record in run)
     }
     payments = arrays.pop(PAYMENT)
     total = (
@@ -186,7 +187,8 @@ def _dataset(
         return (*dims, *([free(f"{name}_entry")] if array.ndim > len(dims) else [])), writable(array)
 
     variables: dict[str, Any] = {
-        free(name) if name in _DIMS else name: labelled(name, array, _DIMS) for name, array in arrays.items()
+        free(name) if name in (*_DIMS, "t") else name: labelled(name, array, _DIMS)
+        for name, array in arrays.items()
     }
     variables |= {payoff: (_DIMS, payments), free("total"): (_DIMS[:2], total)}
     finals = [world.describe(states) for states in ends]

@@ -169,6 +169,10 @@ class Study:
     def __init__(
         self, model: Model, balls: Any, truth: Any, sizes: Any, trials: int, options: dict[str, Any]
     ) -> None:
+        if isinstance(model, Problem) and not model.disturbances:
+            raise ModelError(
+                "The problem has no disturbances, so there are no samples to study. Use solve()."
+            )
         if isinstance(model, Problem) and truth is None:
             raise ModelError(
                 "A Problem needs truth=: the law to draw from, such as a frozen SciPy distribution."
