@@ -57,6 +57,8 @@ def inventory(
     if capacity is None:
         capacity = most_useful + lead_time * max_demand
     deepest = _deepest_backlog(purchase_cost, backlog_cost, fixed_cost / max_demand, horizon)
+    if horizon is not None:
+        deepest += lead_time  # the last orders would come too late, so backlog piles up
     floor = 0 if lost_sales else -max_demand * (deepest + lead_time)
     lowest_level = 0 if lost_sales else floor + (1 + lead_time) * max_demand
     largest_order = min(most_useful, capacity) if lost_sales and lead_time else capacity - floor

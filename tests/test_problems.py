@@ -254,3 +254,22 @@ def test_wind_dispatch_matches_a_program_on_a_lattice():
         initial=0.2,
     )
     assert rc.solve(problem, data=wind / 10).objective == pytest.approx(values[2], rel=2e-3)
+
+
+@pytest.mark.parametrize(("lead_time", "horizon"), [(1, 3), (2, 2), (2, 4), (3, 5)])
+def test_no_order_is_forced_that_would_arrive_after_the_horizon(lead_time, horizon):
+    demands = [0] * 9 + [2]
+
+    @cache
+    def best(t, stock, coming):
+        if t == horizon:
+            return 0
+        totals = []
+        for order in range(9):
+            arrival, *later = *coming, order
+            left = [stock + arrival - demand for demand in demands]
+            totals.append(order + sum(max(x, -4 * x) + best(t + 1, x, tuple(later)) for x in left) / 10)
+        return min(totals)
+
+    problem = rc.problems.inventory(max_demand=2, lead_time=lead_time, horizon=horizon, integer=True)
+    assert rc.solve(problem, data=demands).objective == pytest.approx(best(0, 0, (0,) * lead_time))

@@ -388,3 +388,20 @@ def test_the_error_estimate_holds_for_a_continuous_recourse():
         solution = rc.solve(problem, data=noise, **options)
         error = abs(solution.objective - slope * 0.3**2 - constant)
         assert error / 2 <= solution.approximation_error <= 5 * error + 1e-4
+
+
+@pytest.mark.parametrize("space", [rc.Integers, rc.Interval])
+def test_a_file_holds_to_its_rule_for_the_recourse(space, tmp_path):
+    problem = shop(recourse={"sold": space(0, lambda held: held)}, dynamics=lambda held: held)
+    pair, path = (lambda: 0, lambda held: min(held, 1)), tmp_path / "rule.nc"
+    (evaluated := rc.evaluate(problem, pair, data=[1, 2])).save(path)
+    assert rc.load(path, problem, policy=pair).objective == evaluated.objective
+    for other in (pair[0], (pair[0], lambda: 0), (pair[0], lambda held: min(held, 2))):
+        with pytest.raises(rc.ModelError, match="different"):
+            rc.load(path, problem, policy=other)
+
+
+def test_a_simulation_cannot_start_at_a_dead_end():
+    problem = MODELS["dead ends"][0]
+    with pytest.raises(rc.ModelError, match="stock=0, is a dead end"):
+        rc.simulate(problem, rc.solve(problem, data=[1]), data=[1], initial=0)

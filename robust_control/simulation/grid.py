@@ -17,6 +17,7 @@ from robust_control.inputs.containers import named_columns
 from robust_control.inputs.numbers import as_array
 from robust_control.models.encoding import WIDEN, read_states, split_columns
 from robust_control.models.problem import Problem
+from robust_control.models.spaces import describe
 from robust_control.models.vectors import decode_variables
 from robust_control.policies import read_grid_policy, underlying
 from robust_control.simulation.recorder import Recorder
@@ -82,15 +83,21 @@ class GridWorld:
         spaces, initial = self.problem.flat.states, self.problem.initial if initial is None else initial
         if initial is not None:
             states, weights = read_states(initial, spaces, "initial")
+            if (dead := self._dead(states) & (weights > 0)).any():
+                raise ModelError(
+                    f"initial, at {describe(spaces, states[dead.argmax()])}, is a dead end for the policy at "
+                    f"t0={self._t0}. Start from a state whose value() is finite."
+                )
             return rng.choice(states, runs, p=weights)
         states = self._uniform(runs, rng)
         for _ in range(_MOST_REDRAWS):  # the default leaves out what a solution knows to be a dead end
-            if not (
-                dead := ~np.all([alive(states) for alive in self._alive] + [np.ones(runs, bool)], axis=0)
-            ).any():
+            if not (dead := self._dead(states)).any():
                 return states
             states[dead] = self._uniform(int(dead.sum()), rng)
         raise ModelError("Nearly every state is a dead end, so none could be drawn. Give initial=.")
+
+    def _dead(self, states: Floats) -> Bools:
+        return ~np.all([np.ones(len(states), bool), *(alive(states) for alive in self._alive)], axis=0)
 
     def _uniform(self, runs: int, rng: np.random.Generator) -> Floats:
         spaces = self.problem.flat.states

@@ -63,8 +63,11 @@ def unpack(
     """Refuses a model or a policy other than the one that was solved."""
     (description, arrays), problem = contents, model.problem
     nodes = {name: arrays[f"nodes{k}"] for k, name in enumerate(description["nodes"])}
+    free = free_decisions(problem, policy)
+    if any(space.continuous and name not in nodes for name, space in free.items()):
+        raise signature.other_policy(path)  # this one leaves open what the saved one decided
     try:
-        plan = discretise(model, nodes, free_decisions(problem, policy))
+        plan = discretise(model, nodes, free)
         if scheme := description.get("scheme"):
             polishing = scheme["polishing"] and Polishing(
                 tuple(scheme["polishing"][0]), scheme["polishing"][1]
@@ -129,6 +132,11 @@ def unpack(
             and not _same_programs(path, look, contents)
             and not _explains(look, values, slack, workers)
         ):
+            if policy is not None and policy.recourse is not None:
+                raise ModelError(
+                    f"{path} is the value of a different model or rule for the recourse. Pass those that "
+                    "were evaluated, or evaluate these."
+                )
             raise signature.other_model(path, "its costs and dynamics do not give the saved values")
         # Version 1 kept no evaluated actions, and its divergences could be inexact on tiny weights.
         unrecorded = version_1 and policy is not None and not isinstance(ambiguity.ball, Divergence)

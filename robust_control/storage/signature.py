@@ -26,6 +26,7 @@ from robust_control.models.vectors import flatten
 from robust_control.tabular.mdp import TabularMDP
 
 _PROBES = 2048
+_PARTS = {"payoff": "cost or reward", "actions": "actions' or the recourse's ends"}
 
 
 def _outline(model: Any, criterion: Criterion) -> dict[str, Any]:
@@ -221,4 +222,4 @@ def among(saved: Floats, found: Floats) -> bool:
 def require_behaviour(path: Any, found: dict[str, Floats], arrays: dict[str, Array]) -> None:
     for name, saved in arrays.items():
         if name.startswith("model_") and differs(found.get(part := name.removeprefix("model_")), saved):
-            raise other_model(path, f"the difference is in the {part.replace('payoff', 'cost or reward')}")
+            raise other_model(path, f"the difference is in the {_PARTS.get(part, part)}")
