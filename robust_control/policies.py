@@ -16,7 +16,6 @@ from robust_control.functions.snapshot import Snapshot
 from robust_control.functions.steps import everything_seen
 from robust_control.functions.user_function import Recipe, UserFunction
 from robust_control.grid.look_ahead import GridPolicy
-from robust_control.grid.mover import Rule
 from robust_control.grid.region import NEAR, ON_EDGE
 from robust_control.inputs.containers import PerStage
 from robust_control.inputs.numbers import finite_floats, label_array
@@ -139,6 +138,10 @@ class _FunctionRule:
         return _FunctionRule, tuple(map(Portable, self._arguments))
 
 
+def _no_action(states: Floats, t: int) -> Floats:
+    return np.zeros((len(states), 1))
+
+
 def read_grid_policy(policy: Any, problem: Problem, threads: int | None = None) -> GridPolicy:
     """A solution, a function for the first kind of decision, or a pair for the actions and the recourse."""
     flat, both = problem.flat, bool(problem.actions and problem.recourse)
@@ -147,7 +150,7 @@ def read_grid_policy(policy: Any, problem: Problem, threads: int | None = None) 
     else:
         policy = underlying(policy)
         given = [policy, policy if isinstance(policy, Solution) or not problem.actions else None]
-    rules: list[Rule | None] = [None, None]
+    rules: list[Any] = [_no_action, None]
     functions, timed, leeway = [], False, ON_EDGE
     for k, (each, wanted) in enumerate(zip(given, (problem.actions, problem.recourse), strict=True)):
         if not wanted or (each is None and k == 1 and both):

@@ -168,3 +168,5 @@ def test_a_reservoir_that_must_meet_its_demand():
     # Each stage keeps back 7 for every one that follows.
     assert np.isinf(solution.value([27.9, 28.1])).tolist() == [True, False]
     assert solution.objective == pytest.approx(5 * 49 + (4 + 3 + 2) * 27, rel=0.002)
+    rule = rc.evaluate(problem, lambda water, t: water - 7 * (3 - t), data=[20])
+    assert rule.objective == pytest.approx(solution.objective, rel=0.002)

@@ -197,7 +197,7 @@ def test_parameters_change_without_compiling():
             {"dynamics": lambda stock: np.nan if stock > 150 else stock, "outside": "forbid"},
             "dynamics is nan",
         ),
-        ({"dynamics": lambda stock: stock + 1, "outside": "forbid"}, "No action is left at stock=200"),
+        ({"dynamics": lambda stock: stock + 1, "outside": "forbid"}, "Every state is a dead end"),
         ({"terminal": lambda stock: np.log(stock), "horizon": 2}, "terminal is -inf at stock=0"),
         ({"feasible": lambda stock: stock > 0}, "No action is left at stock=0"),
         ({"actions": {"order": rc.Interval(0, lambda stock: 150 - stock)}}, "range is empty"),

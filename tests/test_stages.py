@@ -472,3 +472,15 @@ def test_a_periodic_recourse_needs_the_stage():
     solution = rc.solve(reservoir(horizon=None, discount=0.9, period=3), data=INFLOWS)
     with pytest.raises(rc.ModelError, match="Pass t="):
         solution.recourse(level=1, inflow=1)
+
+
+def test_a_law_over_states_may_hold_a_vector():
+    problem = rc.Problem(
+        states={"level": rc.Integers(0, 1, size=2), "on": rc.Finite([False, True])},
+        actions=rc.Finite([0]),
+        dynamics=lambda level, on: (level, on),
+        cost=lambda level, on: level @ [1, 10] + 100 * on,
+        horizon=1,
+        initial=rc.Empirical({"level": [[1, 0], [0, 1]], "on": [False, True]}, [0.75, 0.25]),
+    )
+    assert rc.solve(problem).objective == pytest.approx(0.75 + 0.25 * 110)

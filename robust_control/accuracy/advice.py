@@ -224,9 +224,9 @@ class Adviser:
         names = list(states)
         groups = self._tied_axes()
         blamed = [shares[[names.index(name) for name in tied]].sum() for tied in groups]
-        excesses = parts["states"] * np.array(blamed) * len(groups) / 0.6
+        excesses = parts["states"] * np.array(blamed) * len(groups) / 0.7
         # The first placing of the nodes gains much by itself, and may be enough.
-        wanted = np.clip(excesses if round_ else excesses / 3, 1, 3**2.5) ** 0.4
+        wanted = np.clip(excesses if round_ else excesses / 3, 1, 27) ** (1 / 3)
         growth = math.prod(own ** len(tied) for own, tied in zip(wanted, groups, strict=True))
         most = _GROWTH if round_ else _FIRST_GROWTH
         factors = wanted ** (math.log(most) / math.log(growth)) if growth > most else wanted

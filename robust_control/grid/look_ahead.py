@@ -40,7 +40,7 @@ _NARROWING_PAYS = 6  # rows for each node of nature's table; with fewer, pruning
 
 @dataclass(frozen=True, eq=False)
 class GridPolicy:
-    actions: Rule | None  # of the states
+    actions: Rule  # of the states
     recourse: Rule | None  # of everything seen; without one, the recourse is optimised
     timed: bool
     functions: Sequence[Evaluators] = field(repr=False)  # those of the user's that it calls itself
@@ -52,7 +52,7 @@ class GridPolicy:
 
 def free_decisions(problem: Problem, policy: GridPolicy | None) -> Spaces:
     """The columns that are left to the solver."""
-    actions = {} if policy and policy.actions else problem.flat.actions
+    actions = {} if policy else problem.flat.actions
     return {**actions, **({} if policy and policy.recourse else problem.flat.recourse)}
 
 
@@ -138,7 +138,9 @@ class GridLookAhead:
 
     def between_nodes(self, t: int) -> Mover:
         """What chooses the actions there. On a grid of the user's, nature's table holds only at the nodes."""
-        return self.at(t).whole if self.plan.density is None else self.at(t).first
+        return (
+            self.at(t).whole if self.plan.density is None and not self.problem.recourse else self.at(t).first
+        )
 
     def passage(self, t: int, following: Region | None) -> Passage:
         """Through stage `t`, to a region of the next."""

@@ -72,7 +72,12 @@ class Mover:
             choices = rules.accept(states, self.rule(states, t), t)
         else:
             choices = rules.in_range(nodes or self.nodes, states, t)
-            rules.require_some(choices, t, "its range is empty there. Make the low end at most the high end.")
+            remedy = (
+                "That is a dead end, which the policy avoids."
+                if self.has_dead_ends
+                else "Make the low end at most the high end."
+            )
+            rules.require_some(choices, t, f"its range is empty there. {remedy}")
             if self.step.feasible is not None:
                 rules.drop_infeasible(choices, t)
                 if not self.has_dead_ends:

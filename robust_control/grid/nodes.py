@@ -65,6 +65,10 @@ def read_grid(problem: Problem, grid: Any) -> dict[str, int | Floats]:
         if name not in intervals:
             raise ModelError(f"grid names {name!r}, but {spaces[name]} is solved exactly. Leave it out.")
         what = f"grid[{name!r}]"
+        if isinstance(given, list | tuple) and any(map(np.ndim, given)):
+            raise ModelError(
+                f"{what} has a list of lists. Name each entry of a vector by itself, such as 'level[0]'."
+            )
         if np.ndim(given) == 0:
             chosen[name] = whole_number(given, f"{what}, a count of nodes,", least=2)
         else:

@@ -67,7 +67,7 @@ class ActionRules:
         if space.varies:
             slack += 16 * EPSILON * np.abs(states).max(axis=1)
         if not (space.continuous or isinstance(space, Finite)):
-            low, high = np.ceil(low - 1e-9), np.floor(high + 1e-9)
+            low, high = np.ceil(low - 1e-9) + 0.0, np.floor(high + 1e-9)
         return low, high, slack
 
     def stages_of_probes(self) -> list[Floats]:
@@ -201,16 +201,22 @@ class ActionRules:
         place = describe(self.step.inputs, state)
         return f"{place}, t={t}" if self._problem.criterion.timed else place
 
+    @property
+    def _kind_of_error(self) -> type[ModelError]:
+        """Under "forbid", the state may be a dead end, which the solver then rules out."""
+        return DeadEndError if self._problem.outside == "forbid" else ModelError
+
     def _refuse(self, state: Floats, action: str, t: int, why: str) -> NoReturn:
-        raise ModelError(
+        raise self._kind_of_error(
             f"At {self.where(state, t)} the policy chooses {action}, {why}. Keep it to feasible actions."
         )
 
     def require_some(self, choices: Choices, t: int, why: str) -> None:
         if (stuck := ~choices.available.any(axis=1)).any():
             where = self.where(choices.states[stuck.argmax()], t)
-            kind = DeadEndError if self._problem.outside == "forbid" else ModelError
-            raise kind(f"No {self.step.noun} is left at {where} ({stuck.sum()} such states): {why}")
+            raise self._kind_of_error(
+                f"No {self.step.noun} is left at {where} ({stuck.sum()} such states): {why}"
+            )
 
 
 def _table(columns: list[Floats], shape: tuple[int, ...], width: int) -> Floats:

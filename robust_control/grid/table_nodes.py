@@ -22,6 +22,7 @@ _LATTICE_ALLOWANCE = 2  # times the nodes that interpolation would use
 _FEWEST_NODES, _MOST_NODES = 9, 65  # for a quantity in which no state has a part
 _PLAIN_DENSITY = 4
 _WORTH_APPROXIMATING = 2e8  # outcomes; a smaller solve on a grid of the user's interpolates nothing more
+_NESTED = 20  # a recourse that is solved point by point cannot be pruned, and every query pays for it
 _MANY_ACTIONS = 40
 _MOST_MEMBERS = 2**16
 
@@ -96,7 +97,9 @@ def table_grid(
     step = mover.step
     columns = [_Column(name, space, step.problem, plan) for name, space in step.outputs.items()]
     outputs = mover.slots * float(mover.facing(states).size.sum())
-    is_large = outputs * effort * step.problem.criterion.stages > _WORTH_APPROXIMATING
+    is_large = outputs * effort * step.problem.criterion.stages > _WORTH_APPROXIMATING / (
+        _NESTED if step.problem.recourse else 1
+    )
     # Among few actions, pruning leaves nature little more to solve than a table would.
     gains = step.disturbances is not NO_DISTURBANCE or step.problem.recourse or mover.slots >= _MANY_ACTIONS
     interpolate = plan.corrected or bool(gains and (is_large or plan.density is not None))

@@ -76,6 +76,13 @@ class Empirical:
         self.names: tuple[Any, ...] | None = None
         if (columns := named_columns(points)) is not None:
             arrays = [np.atleast_1d(as_array(column, str(name))) for name, column in columns.items()]
+            if len(arrays) > 1 and any(array.ndim == 2 for array in arrays):  # a vector's entries are columns
+                columns = {
+                    name if array.ndim == 1 else f"{name}[{k}]": column
+                    for name, array in zip(columns, arrays, strict=True)
+                    for k, column in enumerate(array.reshape(len(array), -1).T)
+                }
+                arrays = list(columns.values())
             if len({array.shape for array in arrays}) != 1:
                 raise ModelError("Empirical needs columns of one length. Give each point every variable.")
             self.names, sources = tuple(columns), list(columns.values())

@@ -117,8 +117,7 @@ class GridWorld:
         self, rule: Any, states: Floats, luck: Luck, t: int, clock: int, work: int
     ) -> tuple[Floats, Record]:
         flat = self.problem.flat
-        given = rule.actions(states, clock) if rule.actions else np.zeros((len(states), 1))
-        actions, points = self._acting.accept(states, given, t).actions, luck(states)
+        actions, points = self._acting.accept(states, rule.actions(states, clock), t).actions, luck(states)
         step, calls, recourse = (
             self._acting.step,
             Calls.of_points(states, actions, points),

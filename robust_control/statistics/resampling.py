@@ -38,6 +38,8 @@ class Case(NamedTuple):
             return np.concatenate([layer.totals[layer.totals > 0] for layer in self.model.estimates])
         if self.laws is not None and all(law.size for law in self.laws.laws):
             return np.array([law.size for law in self.laws.laws], dtype=np.float64)
+        if self.laws is not None and not self.model.disturbances:
+            raise ModelError(f"{what} is about the data, but the problem has no disturbances.")
         raise ModelError(f"{what} needs observations: samples as data=, or a TabularMDP built from counts.")
 
     @property
