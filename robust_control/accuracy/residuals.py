@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robust_control.accuracy.edges import gains_beyond_edge, has_corners
 from robust_control.accuracy.finer import Finer, point_count
 from robust_control.accuracy.landmarks import Landmarks
 from robust_control.accuracy.paths import Crowd, starts, thin, visits
@@ -37,6 +38,7 @@ CAUSES = ("states", "nodes", "steps", "data", "nature")  # "nodes" and "steps" a
 _FEWEST, _MOST, _IN_ALL = 24, 1024, 256  # states: at one stage, and at least over all stages
 _FEW_OUTCOMES = 32  # with so few at a stage, rivals try several actions and follow every outcome
 _CAUTION, _HIDDEN = 1.4, 4
+_UNSEEN_EDGE = 3  # the next stage's edge, by which a step is judged, is also too far in
 _SCRUTINISED = 12  # stages, at least
 
 
@@ -211,11 +213,22 @@ class _Walk:
         for cause, changes in self._finer.changes(played, t, self._future(t), values[rows], self._workers):
             self._sums[cause] += np.abs(changes) @ weights
             self._signed[cause] += changes @ weights
+        if self._look.policy is None and has_corners(self._look):
+            with suppress(ModelError):
+                self._test_edge(t, some, values[rows])
         return (
             self._challenge(t, self._look.at(t).whole, some, played, values[rows])
             if self._look.problem.actions
             else []
         )
+
+    def _test_edge(self, t: int, crowd: Crowd, values: Floats) -> None:
+        following = (t + 1) % len(self._values.relative)
+        for gains, led in gains_beyond_edge(
+            self._look, t, crowd.states, values, self._future(t), self._workers
+        ):
+            reached = Crowd(self._members(led.states), crowd.weights[led.owners] * led.masses[:, None])
+            self._note(following, reached, _UNSEEN_EDGE * gains[led.owners], "states")
 
     def _scrutinise_recourse(self, t: int, crowd: Crowd, responses: Responses) -> list[_Bet]:
         rows, weights = thin(crowd.weights, self._count, self._rng)

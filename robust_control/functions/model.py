@@ -67,10 +67,10 @@ class FrozenModel:
         return FrozenModel, (self.problem,)
 
 
-def final_payments(model: FrozenModel, states: Floats) -> Floats:
+def final_payments(model: FrozenModel, states: Floats, *, forgiving: bool = True) -> Floats:
     """The terminal cost or reward.
 
-    Under `outside="forbid"` it may be infinite, though not through rounding.
+    Under `outside="forbid"` it may be infinite: if `forgiving`, not through rounding.
     """
     problem, terminal = model.problem, model.terminal
     if terminal is None:
@@ -80,7 +80,7 @@ def final_payments(model: FrozenModel, states: Floats) -> Floats:
     if problem.outside != "forbid":
         return evaluator.evaluate(calls)[0]
     payments = evaluator.unchecked(calls)[0]
-    if (ruled_out := problem.criterion.sign * payments == np.inf).any():
+    if forgiving and (ruled_out := problem.criterion.sign * payments == np.inf).any():
         digits = [7 - int(np.log10(np.ptp(space.ends) or 1)) for space in problem.flat.states.values()]
         rounded = np.stack([x.round(own) for x, own in zip(states[ruled_out].T, digits, strict=True)], axis=1)
         payments[ruled_out] = evaluator.unchecked(Calls.of_states(rounded))[0]

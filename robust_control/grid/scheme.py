@@ -1,5 +1,6 @@
 """A `Problem` at the nodes of its grid, stage by stage, for the length of one job."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from robust_control.arrays import Bools, Floats, Ints, offsets
 from robust_control.bellman.criteria import Values
 from robust_control.bellman.sampled import SampledStage
 from robust_control.bellman.stage import Future, Mix, Scheme
-from robust_control.errors import DeadEndError
+from robust_control.errors import DeadEndError, ModelError
 from robust_control.functions.model import final_payments
 from robust_control.grid.choices import Choices
 from robust_control.grid.curvature import bends
@@ -144,6 +145,15 @@ class FiniteScheme(GridScheme):
             start = Choices.single(choices.states, actions)
             actions, values = mover.polish(start, future, mover.polishing, self.workers)
         self._decisions.append(actions)
+        if (
+            (region := self.look.region(t)) is not None
+            and self.look.plan.corrected
+            and self.criterion.horizon
+        ):
+            with suppress(ModelError):
+                return region.extended(
+                    values, lambda states: mover.choose(states, future, None, self.workers)[1]
+                )
         return values
 
     def values_of(self, found: Values) -> GridValues:

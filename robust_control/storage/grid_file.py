@@ -13,6 +13,7 @@ from robust_control.grid.discretisation import Polishing, discretise
 from robust_control.grid.look_ahead import GridLookAhead, GridPolicy, free_decisions
 from robust_control.grid.region import Region
 from robust_control.grid.stage import CHUNK
+from robust_control.grid.state_grid import StateGrid
 from robust_control.grid.values import GridValues
 from robust_control.runtime.workers import Workers
 from robust_control.sets.ambiguity import Ambiguity
@@ -36,7 +37,9 @@ def pack(look: GridLookAhead, values: GridValues) -> Contents:
     }
     arrays |= {f"passed{k}": nodes for k, nodes in enumerate(plan.passed.values())}
     if look.regions is not None:
-        arrays["margins"] = np.array([region.margins for region in look.regions])
+        for t, region in enumerate(look.regions):
+            arrays |= {f"outline{t}_{k}": nodes for k, nodes in enumerate(region.outline.axes)}
+            arrays[f"margins{t}"] = region.margins
         arrays["stand_ins"] = np.array([region.stand_ins for region in look.regions])
     programs = signature.programs(look)
     arrays |= {f"numbers{k}": np.append(numbers, 0) for k, (_, numbers) in enumerate(programs.values())}
@@ -77,14 +80,8 @@ def unpack(
             plan = replace(plan, density=scheme.get("density", plan.density), passed=passed)
         laws = unpack_laws(description["laws"], arrays, problem.flat.disturbances)
         look = GridLookAhead(model, laws, ambiguity, plan, policy)
-        if "margins" in arrays:
-            look = look.on(
-                plan,
-                [
-                    Region(look.grid, *each)
-                    for each in zip(arrays["margins"], arrays["stand_ins"], strict=True)
-                ],
-            )
+        if "stand_ins" in arrays:
+            look = look.on(plan, [_region(look.grid, arrays, t) for t in range(len(arrays["stand_ins"]))])
         behaviour = signature.grid_behaviour(look, arrays["probes"])
     except ModelError as error:
         raise signature.other_model(path, str(error).rstrip(".")) from error
@@ -145,6 +142,11 @@ def unpack(
     return look, values
 
 
+def _region(grid: StateGrid, arrays: dict[str, Floats], t: int) -> Region:
+    outline = StateGrid(grid.spaces, [arrays[f"outline{t}_{k}"] for k in range(len(grid.axes))])
+    return Region(grid, outline, arrays[f"margins{t}"], arrays["stand_ins"][t])
+
+
 def _same_programs(path: Any, look: GridLookAhead, contents: Contents) -> bool:
     """Whether every function is known to be the very same. The same formula on other numbers is refused."""
     found, same = signature.programs(look), 0
@@ -167,7 +169,9 @@ def _explains(look: GridLookAhead, values: GridValues, slack: float, workers: Wo
             except ModelError:
                 return False
             _, found = mover.follow(Choices.single(states[low:high], actions[low:high]), future, workers)
-            gaps = np.abs(found.values + values.offset(t) - saved[low:high])
+            gaps = np.abs(found.values + values.offset(t) - saved[low:high]) * look.alive(
+                look.grid.points[low:high], t
+            )
             if not (
                 gaps <= slack * len(values.decisions) + 1e-10 * (found.magnitude + np.abs(saved[low:high]))
             ).all():
