@@ -96,3 +96,95 @@ def test_the_stage_as_an_axis():
     assert labels(ax) == ("t", "order")
     assert ax.lines[0].get_ydata().tolist() == [solution.policy(5, t=t) for t in range(3)]
     assert labels(rc.plot.value(solution, t=None)) == ("t", "stock")
+
+
+def reservoirs(**options):
+    problem = rc.problems.hydro_thermal(fuel_cost=[30, 50, 80], horizon=3, **options)
+    data = np.multiply.outer([0, 20, 90], np.ones(np.shape(options.get("capacity", 1))))
+    return rc.solve(problem, data=data, grid={"level": 5, "release": 5, "inflow": 2}), data
+
+
+def test_water_values_and_a_recourse():
+    solution, _ = reservoirs()
+    ax = rc.plot.marginal_value(solution, level=20)
+    assert labels(ax) == ("t", "worth of a unit of level")
+    # In the last stage, every unit displaces fuel.
+    assert ax.lines[0].get_ydata()[-1] == pytest.approx(80)
+    assert labels(rc.plot.marginal_value(solution)) == ("t", "level")
+    ax = rc.plot.policy(solution, t=2)
+    assert (labels(ax), ax.get_title()) == (("level", "release"), "t = 2, inflow = 20")
+    levels, releases = ax.lines[0].get_data()
+    assert releases == pytest.approx(np.minimum(levels + 20, 150))
+
+
+def test_vectors_are_drawn_by_entry():
+    solution, data = reservoirs(capacity=[200, 100], max_release=[80, 40])
+    ax = rc.plot.marginal_value(solution, "level[1]", level=[30, 10])
+    wanted = -solution.marginal_value("level", [30, 10], t=range(3))[:, 1]
+    assert ax.lines[0].get_ydata() == pytest.approx(wanted)
+    ax = rc.plot.policy(solution, "release[1]", level=[30, 10], inflow=[5, 0])
+    assert ax.lines[0].get_ydata() == pytest.approx(
+        solution.recourse(level=[30, 10], inflow=[5, 0], t=range(3))[:, 1]
+    )
+    assert ax.get_title() == "level[0] = 30, level[1] = 10,\ninflow[0] = 5, inflow[1] = 0"
+    runs = rc.simulate(solution.model, solution, data=data, runs=5, rng=0)
+    means = runs.isel(policy=0).mean("run")
+    ax = rc.plot.trajectories(runs)
+    assert (labels(ax), legend(ax)) == (("step", "level"), ["level[0]", "level[1]"])
+    assert np.transpose([line.get_ydata() for line in ax.lines]) == pytest.approx(means.level.values)
+    for name, wanted in {"spill[1]": means.spill[:, 1], "thermal": means.thermal}.items():
+        assert rc.plot.trajectories(runs, name).lines[0].get_ydata() == pytest.approx(wanted.values)
+    assert labels(rc.plot.costs(runs, "final_level[1]"))[0] == "final_level[1]"
+    with pytest.raises(rc.ModelError, match="Name one entry"):
+        rc.plot.costs(runs, "level")
+    with pytest.raises(rc.ModelError, match="cannot be drawn"):
+        rc.plot.trajectories(runs, "final_level")
+
+
+def legend(ax):
+    return [each.get_text() for each in ax.get_legend().get_texts()]
+
+
+def test_bid_curves():
+    """A unit that is kept is worth 40, so it is sold above that price."""
+    shared = {"terminal": lambda held: 40 * held, "reward": lambda price, sale: price * sale, "horizon": 1}
+    held, price = {"held": rc.Integers(0, 2)}, {"price": rc.Interval(0, 99)}
+    sale = {"sale": rc.Integers(0, lambda held: held)}
+    later = rc.Problem(
+        states=held, disturbances=price, recourse=sale, dynamics=lambda held, sale: held - sale, **shared
+    )
+    known = rc.Problem(
+        states=held | price, actions=sale, dynamics=lambda held, sale, price: (held - sale, price), **shared
+    )
+    for solution in rc.solve(later, data=[10]), rc.solve(known, grid={"price": 3}):
+        ax = rc.plot.bid_curve(solution, "price", held=2)
+        assert (labels(ax), ax.get_title()) == (("sale", "price"), "held = 2, t = 0")
+        sales, prices = ax.lines[0].get_data()
+        assert sales.tolist() == np.where(prices > 40, 2, 0).tolist()
+        with pytest.raises(rc.ModelError, match="Did you mean 'price'"):
+            rc.plot.bid_curve(solution, "prices")
+
+
+@pytest.mark.parametrize("steps", [[0, 1], ["wait", "run"]])
+def test_dead_ends_are_hatched(steps):
+    problem = rc.Problem(
+        states={"place": rc.Integers(0, 4)},
+        actions={"step": rc.Finite(steps)},
+        dynamics=lambda place, step: min(place + (step == steps[1]), 4),
+        cost=lambda step: 1.0 * (step == steps[1]),
+        terminal=lambda place: 0 if place == 4 else np.inf,
+        horizon=2,
+        outside="forbid",
+    )
+    solution = rc.solve(problem)
+    for draw, alive in (rc.plot.value, [2, 1, 0]), (rc.plot.policy, [1, 0, 0]):
+        ax = draw(solution)
+        assert ax.lines[0].get_ydata() == pytest.approx([np.nan, np.nan, *alive], nan_ok=True)
+        assert (labels(ax)[0], legend(ax)) == ("place", ["dead end"])
+        assert ax.collections[0].get_paths()[0].get_extents().intervalx.tolist() == [0, 1.5]
+        ax = draw(solution, t=None)
+        assert ax.collections[0].get_array().mask.sum(axis=0).tolist() == [2, 3]
+        assert (labels(ax), legend(ax)) == (("t", "place"), ["dead end"])
+        with pytest.raises(rc.ModelError, match="Every state to draw is a dead end"):
+            draw(solution, place=0)
+    assert legend(rc.plot.bid_curve({"plan": solution}, "place")) == ["plan", "dead end"]

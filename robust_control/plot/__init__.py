@@ -4,9 +4,11 @@ Each function draws on `ax=`, or on a new figure, and returns what it drew on: o
 array of them for a picture with several panels.
 """
 
+from robust_control.plot.decisions import bid_curve, policy
+from robust_control.plot.laws import worst_case
 from robust_control.plot.simulations import costs, trajectories
-from robust_control.plot.solutions import bid_curve, marginal_value, policy, value, worst_case
 from robust_control.plot.studies import convergence, normality, radius_scores, refinement, reliability
+from robust_control.plot.values import marginal_value, value
 
 __all__ = [
     "bid_curve",
