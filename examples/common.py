@@ -151,10 +151,16 @@ def report(solutions, backtest, unit, ax):
     )
     for shift, name, heights in ((-0.2, "promised", promised), (0.2, "realised", realised)):
         ax.bar_label(
-            ax.bar(np.arange(2) + shift, heights, 0.4, label=name, color="0.7" if shift < 0 else "C2"),
+            ax.bar(
+                np.arange(len(solutions)) + shift,
+                heights,
+                0.4,
+                label=name,
+                color="0.7" if shift < 0 else "C2",
+            ),
             fmt="%.4g",
         )
-    ax.set_xticks([0, 1], list(solutions))
+    ax.set_xticks(range(len(solutions)), list(solutions))
     ax.set_ylabel(unit)
     ax.margins(y=0.25)
     ax.legend(ncols=2, frameon=False, fontsize="small")
