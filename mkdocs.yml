@@ -30,6 +30,7 @@ nav:
   - tutorial.md
   - How to:
       - modelling.md
+      - stages.md
       - accuracy.md
       - choosing-a-ball.md
       - choosing-a-radius.md
