@@ -37,15 +37,15 @@ def measured_wind():
 
 
 def wind_farm(dispatch):
-    day = rc.problems.wind_energy(
+    return rc.problems.wind_energy(
         capacity=0.5,
         price=PRICE,
         imbalance_price=IMBALANCE_PRICE,
         dispatch=dispatch,
         last_wind=True,
-        horizon=24,
+        period=24,
+        average=True,
     )
-    return day.replace(horizon=None, period=24, average=True)
 
 
 def main(options):

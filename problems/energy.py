@@ -20,6 +20,7 @@ def wind_energy(
     horizon: int | None = None,
     discount: float | None = None,
     average: bool = False,
+    period: int | None = None,
     last_wind: bool = False,
     initial: Any = None,
 ) -> rc.Problem:
@@ -44,6 +45,7 @@ def wind_energy(
         horizon: The number of stages: 24, unless `discount` or `average` asks for infinitely many.
         discount: The weight of the next stage.
         average: Minimise the long-run average cost.
+        period: Makes `t` cycle, as for prices by hour of the day.
         last_wind: Adds the state `last_wind`, for `rc.Conditional(wind[1:], on={"last_wind": wind[:-1]})`.
         initial: The state at which `objective` is taken. By default, uniform over the states.
     """
@@ -90,12 +92,14 @@ def wind_energy(
             ),
         },
         parameters={
-            name: by_stage(value, horizon or 1, name) + (np.zeros(horizon or 1) if varying else 0)
+            name: by_stage(value, horizon or period or 1, name)
+            + (np.zeros(horizon or period or 1) if varying else 0)
             for name, value in rates.items()
         },
         horizon=horizon,
         discount=discount,
         average=average,
+        period=period,
         initial=initial,
         outside="clip",  # the dynamics clip already, so there is nothing to search for
     )

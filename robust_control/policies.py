@@ -64,18 +64,20 @@ def check_stages(policy: Any, model: Problem | TabularMDP) -> None:
 class _SolvedRules:
     """A solution acts by its own model and data; variables are matched by name."""
 
-    def __init__(self, solution: ProblemSolution, problem: Problem, threads: int | None) -> None:
-        own, other = solution.model.flat, problem.flat
-        missing = set(own.states) - set(other.states) or (
-            own.recourse and set(own.disturbances) - set(other.disturbances)
-        )
-        if missing or set(own.actions) != set(other.actions) or set(own.recourse) != set(other.recourse):
+    def __init__(self, solution: ProblemSolution, problem: Problem, kind: str, threads: int | None) -> None:
+        """`kind` is that of the decisions wanted of it: "actions" or "recourse"."""
+        own, other = solution.model, problem
+        seen = set(own.flat.states) | (set(everything_seen(own)) if kind == "recourse" else set())
+        if (
+            seen - set(everything_seen(other))
+            or set(own.flat.states) - set(other.flat.states)
+            or set(getattr(own.flat, kind)) != set(getattr(other.flat, kind))
+        ):
+            advice = " For another recourse, pass a pair (solution, rule)." if kind == "recourse" else ""
             raise ModelError(
-                f"The policy maps {list(solution.model.states)} to "
-                f"{[*solution.model.actions, *solution.model.recourse]}, "
-                f"but the model has states {list(problem.states)} and actions "
-                f"{[*problem.actions, *problem.recourse]}. "
-                "Use the same names."
+                f"The policy maps {list(own.states)} to {kind} {list(getattr(own, kind))}, but the model has "
+                f"states {list(other.states)} and {kind} {list(getattr(other, kind))}. Use the same "
+                f"names.{advice}"
             )
         self.solution, self.problem, self._threads = solution, problem, threads
         self.timed = solution.criterion.timed
@@ -156,7 +158,7 @@ def read_grid_policy(policy: Any, problem: Problem, threads: int | None = None) 
         if not wanted or (each is None and k == 1 and both):
             continue
         if isinstance(each, ProblemSolution):
-            solved = _SolvedRules(each, problem, threads)
+            solved = _SolvedRules(each, problem, "recourse" if k else "actions", threads)
             rules[k], timed, leeway = solved.recourse if k else solved.actions, timed or solved.timed, NEAR
         elif isinstance(each, Solution):
             raise _wrong_kind()

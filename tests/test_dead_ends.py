@@ -58,6 +58,7 @@ def test_dead_ends_in_queries_files_and_evaluations(tmp_path):
         solution.policy(1, t=11)
     table = solution.table(charge=[1, 7], t=11)
     assert np.isnan(table.flow.iloc[0]) and table.flow.iloc[1] == pytest.approx(0.77, abs=1e-3)
+    assert -PRICES[11] / 0.95 - 0.5 < solution.marginal_value("charge", 7.77, t=11) < -PRICES[11] * 0.95 + 0.5
     assert solution.action_values(7, t=11).flow.min() >= 0.77 - 1e-6
     assert np.isnan(solution.to_xarray().flow.sel(t=11, charge=0))
     solution.save(tmp_path / "battery.nc")
@@ -102,6 +103,27 @@ def test_a_slanted_edge_does_not_drift():
     solution = rc.solve(problem)
     assert solution.objective == pytest.approx(0.7 * sum(range(3, 10)) + 0.1 * 10, rel=0.01)
     assert np.isinf(solution.value([[2.7, 2.68], [2.7, 2.72]])).tolist() == [True, False]
+
+
+def test_a_corner_is_not_cut_off():
+    prices = np.array([[2.25, 2.79], [2.55, 1.45], [1.6, 2.75]])
+    rules, needs = np.array([[1, 1], [-0.17, 1]]), np.array([8.72, 3.7])
+    problem = rc.Problem(
+        states={"level": rc.Interval(0, 10, size=2)},
+        actions={"fill": rc.Interval(0, [0.63, 0.72])},
+        dynamics=lambda level, fill: np.minimum(level + fill, 10),
+        cost=lambda fill, t: prices[t] @ fill,
+        terminal=lambda level: 0 if (rules @ level >= needs).all() else np.inf,
+        horizon=3,
+        initial=[3, 3],
+        outside="forbid",
+    )
+    wanted = linprog(
+        prices.ravel(), -np.tile(rules, 3), rules @ [3, 3] - needs, bounds=[(0, 0.63), (0, 0.72)] * 3
+    ).fun
+    solution = rc.solve(problem)
+    assert solution.objective == pytest.approx(wanted, rel=0.01)
+    assert rc.simulate(problem, solution).total.item() == pytest.approx(wanted, rel=0.01)
 
 
 @pytest.mark.parametrize("criterion", [{"discount": 0.9}, {"average": True}])

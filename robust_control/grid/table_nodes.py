@@ -113,7 +113,9 @@ def table_grid(
         surveyed += values.shape[1]
         for column, own in zip(columns, values, strict=True):
             column.note(own, own[firsts])
-    for allowance in (_PLAIN_DENSITY * _LATTICE_ALLOWANCE, 1) if surveyed else ():
+    # A wider lattice still keeps the plain scheme exact, but a recourse would be solved at each of its nodes.
+    widest = _LATTICE_ALLOWANCE * (1 if step.problem.recourse else _PLAIN_DENSITY)
+    for allowance in (widest, 1) if surveyed else ():
         axes = [axis for each in columns if (axis := each.nodes(allowance, interpolate)) is not None]
         if len(axes) == len(columns) and math.prod(map(len, axes)) <= min(most, 1.5 * stride * surveyed):
             return StateGrid(step.outputs, axes)

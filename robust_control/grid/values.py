@@ -14,6 +14,7 @@ from robust_control.models.encoding import read_states
 from robust_control.models.problem import Problem
 
 _MOST_KEPT_NODES = 2**22
+_PAST_SLIVERS = 3e-7  # of the range
 _UNIFORM_POINTS = 2**16
 
 
@@ -53,23 +54,27 @@ class GridValues:
     def slopes(self, states: Floats, t: int, column: int, alive: Callable[[Floats], Bools]) -> Floats:
         """Along one column. NaN at a dead end."""
         nodes, x = self.grid.axes[column], states[:, column]
+        future, living = Future(self.relative[t], self.bends[t]), alive(states)
+
+        def slope(start: Floats, end: Floats) -> Floats:
+            first, second = np.array([states, states])
+            first[:, column], second[:, column] = start, end
+            rise = self.grid.interpolate(future, second) - self.grid.interpolate(future, first)
+            usable = living & alive(first) & alive(second) & (start != end)
+            return np.divide(rise, end - start, out=np.full(len(x), np.nan), where=usable)
+
         if list(self.grid.spaces.values())[column].continuous:
-            cells = nodes[1:-1].searchsorted(x)
-            step = 1e-4 * np.maximum(np.diff(nodes)[cells], 1e-3 * np.ptp(nodes) / len(nodes))
-            sides = [np.clip(x - step, nodes[0], nodes[-1]), np.clip(x + step, nodes[0], nodes[-1])]
+            # To either side, past the slivers that hold a jump, whose slopes mean nothing.
+            step = _PAST_SLIVERS * np.ptp(nodes)
+            below, above = (
+                slope(*((x + k * side).clip(nodes[0], nodes[-1]) for k in (1, 2))) for side in (-step, step)
+            )
+            above = np.where(np.isnan(below), above, (below + above) / 2)
         else:
-            sides = [nodes.take(nodes.searchsorted(x) + shift, mode="clip") for shift in (-1, 1)]
-        below, above = np.array([states, states])
-        below[:, column], above[:, column] = sides
-        below, above = (np.where(alive(each)[:, None], each, states) for each in (below, above))
-        if not list(self.grid.spaces.values())[column].continuous:
-            below = np.where(above[:, column, None] > states[:, column, None], states, below)
-        future = Future(self.relative[t], self.bends[t])
-        rise, run = (
-            self.grid.interpolate(future, above) - self.grid.interpolate(future, below),
-            (above - below)[:, column],
-        )
-        return np.divide(rise, run, out=np.full(len(states), np.nan), where=alive(states) & (run > 0))
+            below, above = (
+                slope(x, nodes.take(nodes.searchsorted(x) + side, mode="clip")) for side in (-1, 1)
+            )
+        return np.where(np.isnan(above), below, above)
 
     def future(self, t: int) -> Future:
         """The discounted cost of the stage after `t`, up to a constant."""

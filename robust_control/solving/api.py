@@ -86,9 +86,10 @@ def evaluate(
 
     Args:
         model: Supplies the dynamics and the costs.
-        policy: A solution, which acts by its own model and data, or a function of the state and `t`. For a
-            tabular model also an action for each state (an array or a dict), probabilities `(S, A)`, a
-            dict of dicts of probabilities, or `PerStage` of these.
+        policy: A solution, which acts by its own model and data, or a function of the state and `t`. With no
+            actions, a function gives the recourse. With both, a pair gives each, and a recourse that is left
+            open is optimised. For a tabular model also an action for each state (an array or a dict),
+            probabilities `(S, A)`, a dict of dicts of probabilities, or `PerStage` of these.
         ball: The ambiguity set, or None.
         grid: By default, that of the solution given as `policy`: kept if the user chose it, and otherwise
             refined as needed.
