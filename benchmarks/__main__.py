@@ -3,13 +3,15 @@
 import argparse
 from functools import partial
 
-from benchmarks import accurate, grid, jobs, tabular
+from benchmarks import accurate, grid, jobs, stages, tabular
 from benchmarks.timing import Row
 
 GROUPS = {
     "accurate": accurate.hand_written_rows,
     "long": accurate.long_rows,
     "defaults": accurate.default_rows,
+    "recourse": stages.recourse_rows,
+    "narrowing": stages.narrowing_rows,
     "inventory": grid.inventory_rows,
     "storage": grid.storage_rows,
     "discounted": grid.discounted_rows,

@@ -27,9 +27,9 @@ def two_balls(distance):
     return {"KL": rc.KL(0.05), "Wasserstein": rc.Wasserstein(distance)}
 
 
-def timed_solves(problem, data):
+def timed_solves(problem, data, spread=None):
     """For each ball, the seconds of a default solve, and a note on its error."""
-    for label, ball in two_balls(np.std(data) / 20).items():
+    for label, ball in two_balls((spread or np.std(data)) / 20).items():
         try:
             seconds, solution = best_time(
                 partial(rc.solve, problem, ball, data=data, progress=False), least=1

@@ -13,7 +13,7 @@ def growth(rng, criterion, ball=None, initial=True, samples=60):
     """Brock and Mirman's economy, where the value is linear in the logarithm of output."""
     power, criterion, ball = rng.uniform(0.25, 0.6), draw_criterion(rng, criterion), draw_ball(rng, ball)
     shocks = np.exp(rng.normal(0, rng.uniform(0.1, 0.3), samples).clip(-1, 1))
-    low, high, start = 1e-4, rng.uniform(8, 30), rng.uniform(0.05, 2)
+    low, high, start = 1e-4, rng.uniform(16, 30), rng.uniform(0.05, 2)
     problem = rc.Problem(
         states={"output": rc.Interval(low, high)},
         actions={"saved": rc.Interval(0.02, 0.98)},
