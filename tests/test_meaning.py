@@ -300,3 +300,20 @@ def test_tuple_labels_can_be_written(tmp_path):
     run = rc.simulate(mdp, solution, initial=(0, 1), steps=1)
     run.to_netcdf(tmp_path / "run.nc", engine="h5netcdf")
     assert run["state"].item() == "(0, 1)"
+
+
+@pytest.mark.parametrize(
+    "cost",
+    [
+        lambda x: 5.0 * isinstance(max(x - 0.001, 0), int),
+        lambda x: 5.0 * pd.isna((np.nan if x < 0.001 else 1.0) * x),
+        lambda x: 5.0 * ~pd.notna(x * [np.nan, 1.0][x >= 0.001]),
+    ],
+)
+def test_a_test_of_kind_holds_at_a_rare_point(cost):
+    problem = rc.Problem(
+        states=rc.Interval(0, 1), actions=rc.Finite([0]), dynamics=lambda x: x, cost=cost, horizon=1
+    )
+    assert rc.solve(problem, grid={"x": [0.0005, *np.linspace(0.01, 1, 500)]}).value(
+        [0.0005, 0.5]
+    ).tolist() == [5, 0]

@@ -5,6 +5,7 @@ Python's own `max`, `int` and `math.sqrt` accept only plain numbers, and return 
 
 import functools
 import math
+import sys
 from collections.abc import Callable
 from types import CodeType
 from typing import Any
@@ -19,6 +20,7 @@ from robust_control.functions.arithmetic import (
     Tupled,
     Whole,
     look_up,
+    points_at_once,
     unwrap,
     wrap,
 )
@@ -122,7 +124,30 @@ def _reduction(reduce: Callable[..., Any]) -> Callable[..., Any]:
     )
 
 
+def _is_instance(value: Any, kinds: Any) -> bool:
+    """`max(x, 0)` is an int at some points and a float at others, which only Python can tell apart."""
+    if type(value) in (Symbol, Column) and isinstance(0, kinds) != isinstance(0.0, kinds):
+        if type(value) is Symbol and value.kind is Kind.EITHER:
+            value.run.give_up()
+        if type(value) is Column and value.shape == (points_at_once.get(),):
+            raise TypeError("this asks for the type of each point")
+    return isinstance(value, kinds)
+
+
+def _pandas_copy(pandas: Any) -> Any:
+    """Its compiled test for gaps takes any symbol for a number."""
+
+    def is_missing(value: Any) -> Any:
+        return np.isnan(value) if holds_symbols(value) else wrap(pandas.isna(unwrap(value)))
+
+    def is_present(value: Any) -> Any:
+        return ~is_missing(value)
+
+    return ModuleCopy(pandas, isna=is_missing, isnull=is_missing, notna=is_present, notnull=is_present)
+
+
 _BUILTINS = {
+    "isinstance": _is_instance,
     "max": _extreme(max, np.maximum),
     "min": _extreme(min, np.minimum),
     **{kind.__name__: _number_type(kind) for kind in (bool, int, float)},
@@ -205,6 +230,11 @@ class Substitution(Snapshot):
         self._reads_pandas |= hasattr(type(value), "iloc")
         if id(value) in _BY_IDENTITY:
             return _BY_IDENTITY[id(value)]
+        if (pandas := sys.modules.get("pandas")) is not None:
+            if value is pandas:
+                return _pandas_copy(pandas)
+            if value is pandas.isna or value is pandas.notna:
+                return getattr(_pandas_copy(pandas), value.__name__)
         if isinstance(value, float) or (type(value) is np.ndarray and value.dtype.kind in "biuf"):
             return wrap(value)
         if type(value).__name__ == "Series" and hasattr(value, "iloc"):
