@@ -169,7 +169,7 @@ def test_degenerate_data_and_spaces(name):
         ({"parameters": {"stock": 1}}, "names two"),
         ({"states": {"stock": (0, 200)}}, "rc.Interval"),
         ({"parameters": {"unit cost": 1}}, "cannot be a function's"),
-        ({"states": {"stock": rc.Interval(0, lambda: 5)}}, "Only an action"),
+        ({"states": {"stock": rc.Interval(0, lambda: 5)}}, "Only a decision"),
     ],
 )
 def test_bad_problems(changes, message):

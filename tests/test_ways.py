@@ -285,8 +285,8 @@ def test_arrays_answer_rightly_or_not_at_all(code):
     out = np.empty((1, len(STATES)))
     try:
         prepared(function).on_arrays(0, Calls.of_points(STATES, nothing, nothing), out)
-    except TypeError:
-        assert "np." in code
+    except Exception as error:
+        assert isinstance(error.__cause__, TypeError) and "np." in code
     else:
         assert out[0] == pytest.approx(python_says(function))
 
