@@ -59,6 +59,8 @@ def test_dead_ends_in_queries_files_and_evaluations(tmp_path):
     table = solution.table(charge=[1, 7], t=11)
     assert np.isnan(table.flow.iloc[0]) and table.flow.iloc[1] == pytest.approx(0.77, abs=1e-3)
     assert -PRICES[11] / 0.95 - 0.5 < solution.marginal_value("charge", 7.77, t=11) < -PRICES[11] * 0.95 + 0.5
+    slopes = solution.marginal_value("charge", np.linspace(0, 10, 501)[:, None], t=np.arange(12))
+    assert -np.nanmin(slopes) < 1.1 * PRICES.max() / 0.95
     assert solution.action_values(7, t=11).flow.min() >= 0.77 - 1e-6
     assert np.isnan(solution.to_xarray().flow.sel(t=11, charge=0))
     solution.save(tmp_path / "battery.nc")

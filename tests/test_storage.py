@@ -11,7 +11,9 @@ from scipy import special, stats
 import robust_control as rc
 from tests import version_1
 from tests.conftest import COARSE, DEMAND, draw_counts, random_arrays, shop
+from tests.test_dead_ends import battery
 from tests.test_grid_solver import Contamination
+from tests.test_stages import reservoir
 
 FIXTURES = Path(__file__).parent / "fixtures"
 TRANSITIONS, REWARD = random_arrays(np.random.default_rng(0))
@@ -208,3 +210,15 @@ def test_an_interrupted_save_leaves_the_old_file(tmp_path, monkeypatch):
         solve("known").save(tmp_path / "solution.nc")
     assert [path.name for path in tmp_path.iterdir()] == ["solution.nc"]
     assert_same(first, rc.load(tmp_path / "solution.nc", shop()))
+
+
+def test_version_2_files_give_what_they_gave():
+    lake = rc.load(FIXTURES / "version-2" / "reservoir.nc", reservoir())
+    found = lake.objective, lake.value(77.7, t=1), lake.recourse(level=120, inflow=33.3, t=1)
+    assert found == pytest.approx((11989.607692, 18396.211874, 53.25))
+    store = rc.load(
+        FIXTURES / "version-2" / "battery.nc", battery(lambda charge: 0 if charge >= 7.77 else np.inf)
+    )
+    assert (store.objective, store.value(5.55, t=9), store.value(3, t=9)) == pytest.approx(
+        (131.276398, 94.375157, np.inf)
+    )

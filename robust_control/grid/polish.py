@@ -10,7 +10,7 @@ from robust_control.grid import polish_kernel as kernel
 from robust_control.grid.choices import Choices
 from robust_control.grid.rules import ActionRules
 
-_MOST_ROUNDS = 40
+_MOST_ROUNDS, _GROPING_ROUNDS = 40, 4
 
 # Given choices whose first slot is allowed: each state's value and best row, and a bound under every row.
 Compare = Callable[[Choices], tuple[Floats, Ints, Floats]]
@@ -41,7 +41,7 @@ def polish(
         _lines(len(free)),
     )
     values, active = np.full(len(states), np.inf), np.arange(len(states))
-    for _ in range(_MOST_ROUNDS):
+    for round_ in range(_MOST_ROUNDS):
         table = np.empty((len(active), 1 + kernel.ON_LINE * len(lines), actions.shape[1]))
         available, cut_short = np.empty((2, *table.shape[:2]), dtype=bool)
         kernel.propose(active, actions, columns, low, high, steps, lines, table, available, cut_short)
@@ -51,7 +51,16 @@ def polish(
         standing = found, leaders, bounds.reshape(available.shape)
         if not (
             count := kernel.judge(
-                active, table, cut_short, *standing, tolerance, columns, actions, values, steps
+                active,
+                table,
+                cut_short,
+                *standing,
+                tolerance,
+                round_ < _GROPING_ROUNDS,
+                columns,
+                actions,
+                values,
+                steps,
             )
         ):
             break

@@ -60,12 +60,23 @@ def _room(bounds: Floats, cut_short: Bools, best: int, line: int) -> float:
     return room
 
 
+@helper
+def _is_hemmed_in(bounds: Floats, cut_short: Bools, line: int) -> bool:
+    """Whether slot 0 has no neighbour to show the slope, though its range leaves room for one."""
+    below = 1 + line * ON_LINE + REACH - 1
+    unknown = min(_at(bounds, cut_short, line, -1), _at(bounds, cut_short, line, 1)) == np.inf
+    return unknown and not (cut_short[below] and cut_short[below + 1])
+
+
 @kernel
 def judge(
     active: Ints, table: Floats, cut_short: Bools, found: Floats, leaders: Ints, bounds: Floats,
-    tolerance: float, columns: Ints, actions: Floats, values: Floats, steps: Floats,
+    tolerance: float, groping: bool, columns: Ints, actions: Floats, values: Floats, steps: Floats,
 ) -> int:  # fmt: skip
-    """Take each state's best slot. Those that may gain more stay in `active`; returns how many."""
+    """Take each state's best slot. Those that may gain more stay in `active`; returns how many.
+
+    While `groping`, so do those whose steps were too long for the gap that the rules leave.
+    """
     count, lines = 0, (table.shape[1] - 1) // ON_LINE
     for row in range(len(active)):
         s, best = active[row], leaders[row] % table.shape[1]
@@ -73,6 +84,8 @@ def judge(
         for line in range(lines):
             if best == 0 or (best - 1) // ON_LINE == line:
                 room = max(room, _room(bounds[row], cut_short[row], best, line))
+            if groping and best == 0 and _is_hemmed_in(bounds[row], cut_short[row], line):
+                room = np.inf
         # Along a ridge, the best action may lie farther off.
         travelling = lines > 1 and min(bounds[row, 0], values[s]) - found[row] > tolerance
         shrinking = REACH + 1 if not travelling else 0.5 if best and abs(_multiple(best)) == REACH else 1.5
