@@ -414,7 +414,8 @@ def _method(self: Symbol, name: str) -> Any:
     if name == "astype":
         return lambda kind: _astype(self, kind)
     if name in ("clip", "round"):
-        return lambda *arguments, **options: getattr(np, name)(self, *arguments, **options)
+        function = _clip if name == "clip" else getattr(np, name)  # NumPy 2.0's own needs both ends
+        return lambda *arguments, **options: function(self, *arguments, **options)
     if name in ("item", "copy", "max", "min", "sum"):
         return lambda: self
     if name in ("ndim", "shape", "size"):
