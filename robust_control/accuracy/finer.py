@@ -27,9 +27,7 @@ _STEP_TOLERANCE = 5e-4  # of the objective
 class Finer:
     def __init__(self, look: GridLookAhead, landmarks: Landmarks, objective: float) -> None:
         self._look, plan, problem = look, look.plan, look.problem
-        self.interpolates = any(
-            s.continuous and len(plan.states[k]) > 1 for k, s in problem.flat.states.items()
-        )
+        self.interpolates = bool(look.grid.interpolated)
         criterion = problem.criterion
         duration = (
             1

@@ -37,8 +37,8 @@ class Landmarks:
         """Where dead ends begin at the same value of a variable, whatever the others are."""
         grid = regions[0].grid
         edges = np.concatenate([region.stand_ins[~region.alive] for region in regions])
-        for k, ((name, space), values) in enumerate(zip(grid.spaces.items(), edges.T, strict=True)):
-            if space.continuous and len(grid.axes[k]) > 1:
+        for k, (name, values) in enumerate(zip(grid.spaces, edges.T, strict=True)):
+            if k in grid.interpolated:
                 outlines = np.concatenate([region.outline.axes[k] for region in regions])
                 values = np.setdiff1d(values, outlines).round(7 - int(np.log10(np.ptp(outlines))))
                 if len(values := np.unique(values)) <= 2 * len(regions):

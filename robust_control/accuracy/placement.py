@@ -17,12 +17,7 @@ def blame(values: GridValues, measurement: Measurement, goals: Floats) -> tuple[
     grid = values.grid
     measured = [np.zeros(max(len(nodes) - 1, 1)) for nodes in grid.axes]
     feared = [np.zeros(len(each)) for each in measured]
-    continuous = np.array(
-        [
-            space.continuous and len(nodes) > 1
-            for space, nodes in zip(grid.spaces.values(), grid.axes, strict=True)
-        ]
-    )
+    continuous = np.isin(np.arange(len(grid.axes)), grid.interpolated)
     rough, known = np.empty(0), -1
     for t, crowd, errors in sorted(measurement.sightings, key=lambda each: each.t):
         if t != known:

@@ -82,11 +82,7 @@ def _region(
 ) -> Region:
     """Interpolation cuts corners off, so the outline gains nodes at the points that it wrongly leaves out."""
     rng, region = np.random.default_rng(0), _outlined(grid, outline, is_alive, why_none)
-    free = [
-        k
-        for k, (s, x) in enumerate(zip(grid.spaces.values(), grid.axes, strict=True))
-        if s.continuous and len(x) > 1
-    ]
+    free = grid.interpolated
     for _ in range(_MOST_SHARPENINGS if len(free) > 1 else 0):
         outline, alive = region.outline, region.margins <= ON_EDGE
         if not len(outer := _crossed_edges(outline, alive, np.array(free))[1]):

@@ -42,12 +42,7 @@ class Region:
         A policy often runs along the edge, where a flat value beyond it would leave an error of first order.
         """
         grid = self.grid
-        reach = sum(
-            np.diff(x).max() / np.ptp(x)
-            for s, x in zip(grid.spaces.values(), grid.axes, strict=True)
-            if s.continuous and len(x) > 1
-        )
-        near = np.flatnonzero(~self.alive & (self.margin(grid.points) < min(reach, RULED_OUT)))
+        near = np.flatnonzero(~self.alive & (self.margin(grid.points) < min(grid.widest_cell, RULED_OUT)))
         inner = self.stand_ins[near] + (self.stand_ins[near] - grid.points[near]) / 2
         if not (usable := grid.holds(inner.T) & self.holds(inner)).any():
             return values
@@ -63,17 +58,12 @@ class Region:
 
 def outline_of(grid: StateGrid) -> StateGrid:
     """The same nodes, with wide cells cut into equal parts."""
-    continuous = [
-        space.continuous and len(x) > 1 for space, x in zip(grid.spaces.values(), grid.axes, strict=True)
-    ]
-    members = math.prod(len(x) for x, own in zip(grid.axes, continuous, strict=True) if not own)
-    cells = min(_MOST_CELLS, (_OUTLINE_NODES / members) ** (1 / max(sum(continuous), 1)))
+    members = math.prod(len(x) for k, x in enumerate(grid.axes) if k not in grid.interpolated)
+    cells = min(_MOST_CELLS, (_OUTLINE_NODES / members) ** (1 / max(len(grid.interpolated), 1)))
 
     def cut(nodes: Floats) -> Floats:
         parts = np.ceil(np.diff(nodes) * (cells / np.ptp(nodes)) - 0.01).astype(np.int64).clip(min=1)
         places = np.repeat(np.arange(len(parts)), parts) + ranges(0 * parts, parts) / np.repeat(parts, parts)
         return np.append(np.interp(places, np.arange(len(nodes)), nodes), nodes[-1])
 
-    return StateGrid(
-        grid.spaces, [cut(x) if own else x for x, own in zip(grid.axes, continuous, strict=True)]
-    )
+    return StateGrid(grid.spaces, [cut(x) if k in grid.interpolated else x for k, x in enumerate(grid.axes)])

@@ -48,6 +48,7 @@ class StateGrid:
             buckets,
         )
         self._blended, self._blended_table = tuple(blended), np.array(blended, dtype=np.int64).reshape(-1, 2)
+        self.interpolated = [axis for axis, _ in blended]  # the Intervals with more than one node
         self._across = tuple(
             (axis, tuple(each for each in blended if each[0] != axis)) for axis, _ in blended
         )
@@ -55,6 +56,11 @@ class StateGrid:
     @cached_property
     def points(self) -> Floats:
         return product(self.axes)
+
+    @cached_property
+    def widest_cell(self) -> float:
+        """The largest share of its range that a cell takes, summed over the interpolated axes."""
+        return sum(np.diff(self.axes[k]).max() / np.ptp(self.axes[k]) for k in self.interpolated)
 
     def nearest(self, states: Floats) -> Ints:
         """The node closest to each state `(n, d)`."""
@@ -75,9 +81,9 @@ class StateGrid:
     def cells(self, states: Floats) -> tuple[Ints, Floats]:
         """Along each axis, `(d, n)`: the cell of each state, and the share of the way through it."""
         cells, fractions = np.zeros(states.T.shape, np.int64), np.zeros(states.T.shape)
-        for axis, (space, nodes) in enumerate(zip(self.spaces.values(), self.axes, strict=True)):
+        for axis, nodes in enumerate(self.axes):
             values = states[:, axis]
-            if space.continuous and len(nodes) > 1:
+            if axis in self.interpolated:
                 cells[axis] = nodes[1:-1].searchsorted(values, side="right")
                 fractions[axis] = (values - nodes[cells[axis]]) / np.diff(nodes)[cells[axis]]
             else:
@@ -90,9 +96,9 @@ class StateGrid:
         Along one axis, the weights may be those of the edges that start at the nodes.
         """
         weights = np.ones(1)
-        for axis, (space, nodes) in enumerate(zip(self.spaces.values(), self.axes, strict=True)):
+        for axis, nodes in enumerate(self.axes):
             own = np.ones(len(nodes))
-            if space.continuous and len(nodes) > 1:
+            if axis in self.interpolated:
                 own = np.convolve(np.diff(nodes), [1, 0] if axis == edges_along else [1, 1])
             weights = np.outer(weights, own / own.sum()).ravel()
         return weights

@@ -141,21 +141,12 @@ class Relay:
                 self._ways_on = Future(found), Future((found > ON_EDGE).astype(np.float64))
             found, dead = (grid.interpolate(each, points.T) for each in self._ways_on)
             # Beside a narrow way on, all of a cell's nodes may miss it.
-            sure = grid.holds(points) & ((dead < 1e-9) | ((dead > 1 - 1e-9) & (found > self._widest_cell())))
+            sure = grid.holds(points) & ((dead < 1e-9) | ((dead > 1 - 1e-9) & (found > grid.widest_cell)))
             excess[sure] = found[sure]
         if len(left := np.flatnonzero(np.isnan(excess) & np.isfinite(points).all(axis=0))):
             states, places = distinct_rows(points.T[left])
             excess[left] = self.mover.least_excess(states, workers.inner)[1][places]
         return np.nan_to_num(excess, nan=-1)  # the sweep will name the cause of a NaN
-
-    def _widest_cell(self) -> float:
-        assert self.grid is not None
-        spaces, axes = self.grid.spaces.values(), self.grid.axes
-        return sum(
-            np.diff(x).max() / np.ptp(x)
-            for s, x in zip(spaces, axes, strict=True)
-            if s.continuous and len(x) > 1
-        )
 
     def offers(self, workers: Workers) -> Iterator[tuple[Ints, Choices]]:
         """In parts: the table's nodes at which the step can be taken, and the choices there."""

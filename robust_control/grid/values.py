@@ -121,8 +121,8 @@ def initial_law(problem: Problem, grid: StateGrid, region: Region | None) -> tup
     spaces = grid.spaces.values()
     parts = max(1, int((_UNIFORM_POINTS / grid.count) ** (1 / max(sum(s.continuous for s in spaces), 1))))
     axes, weights = [], []
-    for space, nodes in zip(spaces, grid.axes, strict=True):
-        cut = space.continuous and len(nodes) > 1
+    for axis, nodes in enumerate(grid.axes):
+        cut = axis in grid.interpolated
         axes.append(
             np.interp((np.arange(parts * (len(nodes) - 1)) + 0.5) / parts, np.arange(len(nodes)), nodes)
             if cut
