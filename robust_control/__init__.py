@@ -9,10 +9,24 @@ from robust_control.loading import load
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import Finite, Integers, Interval
 from robust_control.radii import Guarantee
-from robust_control.sets.base import Ball, WorstCase
-from robust_control.sets.divergences import KL, Burg, Hellinger, NeymanChiSquared, PearsonChiSquared
-from robust_control.sets.rectangular import SRectangular
-from robust_control.sets.transport import BoundedLipschitz, Prokhorov, TotalVariation, Wasserstein
+from robust_control.sets import (
+    KL,
+    AmbiguitySet,
+    Ball,
+    BoundedLipschitz,
+    Burg,
+    CVaR,
+    Hellinger,
+    Moments,
+    NeymanChiSquared,
+    PearsonChiSquared,
+    ProbabilityBounds,
+    Prokhorov,
+    SRectangular,
+    TotalVariation,
+    Wasserstein,
+    WorstCase,
+)
 from robust_control.simulation import simulate
 from robust_control.solution import Solution, TabularSolution
 from robust_control.solving import evaluate, solve
@@ -28,9 +42,11 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "KL",
+    "AmbiguitySet",
     "Ball",
     "BoundedLipschitz",
     "Burg",
+    "CVaR",
     "Conditional",
     "ConfidenceInterval",
     "ConvergenceError",
@@ -41,9 +57,11 @@ __all__ = [
     "Integers",
     "Interval",
     "ModelError",
+    "Moments",
     "NeymanChiSquared",
     "PearsonChiSquared",
     "PerStage",
+    "ProbabilityBounds",
     "Problem",
     "Prokhorov",
     "RadiusSelection",

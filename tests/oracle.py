@@ -1,4 +1,4 @@
-"""Each ball as convex constraints, written from its definition alone, and the divergences' duals."""
+"""Each set as convex constraints, written from its definition alone, and the divergences' duals."""
 
 from collections import Counter
 from decimal import Decimal, localcontext
@@ -56,6 +56,28 @@ def within(name, q, p, points, size, metric="euclidean"):
         stranded = cp.sum(cp.multiply(plan, ground > size + 1e-12))
         return [*rules, stranded <= (size if name == "prokhorov" else 0)]
     return [*rules, cp.sum(cp.multiply(plan, ground ** FAMILIES[name].order)) <= size]
+
+
+def _most(z, rules_for):
+    q = cp.Variable(len(z), nonneg=True)
+    return cp.Problem(cp.Maximize(z @ q), [cp.sum(q) == 1, *rules_for(q)]).solve(solver=cp.HIGHS)
+
+
+def bounded_value(z, lower, upper):
+    return _most(z, lambda q: [q >= lower, q <= upper])
+
+
+def cvar_value(z, p, level, weight):
+    """By Rockafellar and Uryasev's minimum, which is reached at one of the costs."""
+    return (1 - weight) * p @ z + weight * min(t + p @ np.maximum(z - t, 0) / (1 - level) for t in z)
+
+
+def weighted_variation_value(z, p, weights, radius):
+    return _most(z, lambda q: [cp.norm1(cp.multiply(weights, q - p)) <= 2 * radius])
+
+
+def moments_value(z, points, mean, std):
+    return _most(z, lambda q: [(points - mean) @ q == 0, (points - mean) ** 2 @ q <= std**2])
 
 
 def power(name):

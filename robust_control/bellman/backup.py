@@ -62,7 +62,7 @@ class Backup:
         stage, future = self.stage, self.future
         search = Search(stage, bounds, self.carry if self.prune else -np.inf, first, last)
         atoms = room_for_atoms(stage, stage.widths[first:last]) if self.with_atoms else None
-        bounding = self.prune and stage.ambiguity.holds_back
+        bounding = self.prune and stage.has_lower_bounds
         rows = search.leaders.copy()
         while len(rows):
             self.workers.checkpoint()
@@ -73,7 +73,7 @@ class Backup:
                 keep(atoms, outcomes, worst, rows // stage.available.shape[1] - first, won)
             if not len(rivals):
                 break
-            # Any law in the ball bounds a row from below, and the worst case just found is a good one.
+            # Any law in the set bounds a row from below, and the worst case just found is a good one.
             means = (
                 stage.lower_bounds(rivals, future, Solved(outcomes.batch, worst.q, owners))
                 if bounding

@@ -136,7 +136,7 @@ class Stage(ABC):
 
     @abstractmethod
     def lower_bounds(self, rows: Ints, future: Future, solved: Solved | None) -> Floats:
-        """Each row's mean outcome under some law in its ball: a `solved` row's, or the nominal one."""
+        """Each row's mean outcome under some law in its set: a `solved` row's, or the nominal one."""
 
     @abstractmethod
     def links(self, rows: Ints, atoms: Atoms, future: Future) -> Links:
@@ -145,6 +145,11 @@ class Stage(ABC):
     @abstractmethod
     def explain(self, row: int) -> NoReturn:
         """Raise the reason why a row's value is not finite."""
+
+    @property
+    def has_lower_bounds(self) -> bool:
+        """Whether `lower_bounds` holds: nature is hostile, and the laws that it uses are in their sets."""
+        return self.ambiguity.holds_back
 
     def worst(self, batch: Batch, radii: Floats, scales: Floats | None = None) -> Worst:
         """Nature's choice for each row. `q` is valid until this thread next asks."""

@@ -1,4 +1,4 @@
-"""The ball that each state faces."""
+"""The set that each state faces."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -41,6 +41,8 @@ class Nature:
     def __init__(
         self, problem: Problem, laws: Laws, ambiguity: Ambiguity, nodes: Mapping[str, Floats], detail: int
     ) -> None:
+        if ambiguity.ball.risk is not None:  # merging would change the counts
+            laws = laws.merged(max(law.finest for law in laws.laws))
         self.laws, self.ambiguity = laws, ambiguity
         self._spaces = NO_DISTURBANCE if laws is CERTAIN else problem.flat.disturbances
         self._axes, self._detail = list(nodes.values()), detail

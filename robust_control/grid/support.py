@@ -6,15 +6,17 @@ Without the last, a radius that is small against the nodes' spacing would lose i
 
 from collections.abc import Sequence
 from itertools import product as combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from robust_control.arrays import EPSILON, Floats, Ints, distinct_rows, offsets, product
 from robust_control.data.merging import Weighted
 from robust_control.models.spaces import Spaces
+from robust_control.sets.ambiguity_set import AmbiguitySet
 from robust_control.sets.base import Ball
 from robust_control.sets.batch import Layouts
+from robust_control.sets.by_value import at_points
 
 # Lengths of the added moves, in radii. On a line they cost about 1% of the premium at order 2.
 _LINE_RUNGS = np.array([0.35, 0.65, 1.35, 1.8, 2.5, 3.6, 5.5, 8.5, 13.0])
@@ -30,7 +32,7 @@ class Support:
         self,
         laws: Sequence[Weighted],
         radii: Floats,
-        ball: Ball,
+        ball: AmbiguitySet,
         spaces: Spaces,
         axes: list[Floats],
         detail: int,
@@ -46,8 +48,16 @@ class Support:
         bounds = offsets(self.size)
         self.start = bounds[:-1]
         self.targets = np.arange(len(self.weights), dtype=np.uint32)
-        layouts = Layouts(self.points, bounds, self.weights > 0, owners)
+        continuous = any(space.continuous for space in spaces.values())
+        marks = self._marks(ball, spaces, radii)
+        layouts = Layouts(self.points, bounds, self.weights > 0, owners, marks, continuous)
         self.geometry = ball.prepare(layouts, float(radii.max()), tuple(spaces))
+
+    def _marks(self, ball: AmbiguitySet, spaces: Spaces, radii: Floats) -> tuple[Floats, ...]:
+        if ball.risk is None:
+            return tuple(at_points(array, spaces, self.points) for array in ball.outcome_arrays())
+        sizes = np.repeat(radii.reshape(len(self.size), -1)[:, 0], self.size)  # see `Ambiguity.radii`
+        return ball.marks_from_counts(np.rint(self.weights * sizes), sizes, logged=False)
 
 
 class _Points(NamedTuple):
@@ -58,12 +68,17 @@ class _Points(NamedTuple):
 
 
 def _points(
-    law: Weighted, radius: float, ball: Ball, spaces: Spaces, axes: list[Floats], detail: int
+    law: Weighted, radius: float, ball: Any, spaces: Spaces, axes: list[Floats], detail: int
 ) -> _Points:
     if ball.reach == "observed":
         return _Points(law.points, law.weights, np.full(len(law.weights), -1), np.arange(len(law.weights)))
     common = product(axes)
-    laddered = 0 < radius < np.inf and any(space.continuous for space in spaces.values())
+    continuous = any(space.continuous for space in spaces.values())
+    if continuous and len(axes) == 1:
+        common = np.concatenate(
+            [common, ball.further_points(law.points, law.weights, axes[0], detail)[:, None]]
+        )
+    laddered = continuous and ball.has_radius and 0 < radius < np.inf
     laddered = laddered and (ball.order > 1 or _is_lopsided(ball, spaces, axes))
     if laddered and len(axes) == 1:
         step = radius * float(ball.unit_steps(np.ones((1, 1)), tuple(spaces))[0, 0])

@@ -1,6 +1,9 @@
-"""Turning a ball's radius or `confidence` into numbers. No layer below sees anything else."""
+"""Fitting a set to a model: its radius or `confidence` as numbers, and its arrays in the model's order.
+
+No layer below sees anything else.
+"""
 
 from robust_control.radii.guarantee import Guarantee
-from robust_control.radii.resolve import Radii, grid_radii, tabular_radii
+from robust_control.radii.resolve import Radii, grid_laws, grid_radii, tabular_radii
 
-__all__ = ["Guarantee", "Radii", "grid_radii", "tabular_radii"]
+__all__ = ["Guarantee", "Radii", "grid_laws", "grid_radii", "tabular_radii"]

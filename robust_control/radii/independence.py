@@ -17,13 +17,24 @@ _FEW_LAWS = 24
 
 
 def require_samples(laws: Laws, spaces: Spaces, what: str) -> None:
-    """Refuse data that are not plausibly independent samples of each law."""
+    """For what holds at every sample size: refuse all but plausibly independent samples of each law."""
+    if any(law.samples is None and law.size is not None for law in laws.laws):
+        raise ModelError(
+            f"{what} makes a finite-sample promise only from the independent samples themselves, but this "
+            "law is weighted or estimated, with a stated sample size. Pass the samples, use a divergence "
+            "with bound='asymptotic', or choose a radius with rc.select_radius."
+        )
+    require_sizes(laws, spaces, what)
+
+
+def require_sizes(laws: Laws, spaces: Spaces, what: str) -> None:
+    """For what holds in the limit, a law's sample size is enough. Any samples must look independent."""
     if any(split.binned for split in laws.splits):
         raise ModelError(
             f"{what} needs draws from one law, but a bin of a continuous state mixes many. Give a radius, "
             "or choose one with rc.select_radius."
         )
-    if any(law.samples is None for law in laws.laws):
+    if any(law.size is None for law in laws.laws):
         raise ModelError(
             f"{what} needs a sample size, which a known law or weighted points lack. Pass the samples "
             "themselves, repeats included."

@@ -1,5 +1,6 @@
 """Any form of radius as numbers."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,14 +8,19 @@ from typing import Any
 import numpy as np
 
 from robust_control.arrays import Floats
-from robust_control.data.laws import Laws
+from robust_control.data.laws import Law, Laws, read_laws
+from robust_control.data.sources import Points
 from robust_control.errors import ModelError
 from robust_control.inputs.numbers import is_number, plain
 from robust_control.models.problem import Problem
 from robust_control.radii.guarantee import Guarantee
 from robust_control.sets.ambiguity import Ambiguity
+from robust_control.sets.ambiguity_set import AmbiguitySet
 from robust_control.sets.base import Ball
+from robust_control.sets.by_value import in_listed_order
+from robust_control.sets.outcome_arrays import OutcomeArray
 from robust_control.sets.rectangular import split_ambiguity
+from robust_control.tabular.marks import in_model_order
 from robust_control.tabular.mdp import TabularMDP
 from robust_control.tabular.rows import Layer
 
@@ -23,7 +29,7 @@ from robust_control.tabular.rows import Layer
 class Radii:
     ball: Any  # as the user gave it
     ambiguity: Ambiguity
-    shown: Any  # a number, or an array where the radii differ
+    shown: Any  # a number, or an array where the radii differ; NaN for a set without a radius
     guarantee: Guarantee | None = None
 
 
@@ -41,7 +47,8 @@ def _require_radius(ball: Ball) -> None:
 def _at_size(radius: Callable[[int], float], size: int | None) -> float:
     if size is None:
         raise ModelError(
-            "The radius is a function of the sample size, but the data have none. Give samples or counts."
+            "The radius is a function of the sample size, but the data have none. Give samples, counts, or "
+            "rc.Empirical with sample_size=."
         )
     try:
         number = plain(radius(size))
@@ -56,42 +63,95 @@ def _at_size(radius: Callable[[int], float], size: int | None) -> float:
     return float(number)
 
 
-def grid_radii(given: Any, problem: Problem, laws: Laws, optimistic: bool) -> Radii:
-    ball, norm = split_ambiguity(given)
+def _in_order(ball: Any, arrange: Callable[[OutcomeArray], Any]) -> Any:
+    """The set, with plain arrays in the model's order."""
+    if ball is None or not (arrays := ball.outcome_arrays()):
+        return ball
+    if not ball.compiled:
+        raise ModelError(
+            f"{type(ball).__name__} has its own worst_law, which cannot tell what outcomes {arrays[0].name} "
+            "belongs to. Extend rc.AmbiguitySet or rc.Ball, and look the numbers up by points and row."
+        )
+    return ball.with_outcome_arrays({array.name: arrange(array) for array in arrays})
+
+
+def _for_problem(given: Any, problem: Problem) -> Any:
+    """The set or None, if it has a meaning on these disturbances."""
+    ball, _ = split_ambiguity(given)
     if ball is not given:
         raise ModelError(f"SRectangular is for tabular models: a Problem's actions face one law. Use {ball}.")
-    radii, guarantee = [0.0] * len(laws.laws), None
-    if ball is not None:
-        if not problem.disturbances:
-            raise ModelError(f"The problem has no disturbances for {ball} to change. Leave the ball out.")
-        labelled = [name for name, space in problem.flat.disturbances.items() if space.kind is object]
-        if labelled and ball.needs_positions:
-            raise ModelError(
-                f"{ball} measures distances, but {labelled[0]!r} has labels. Give it numbers instead."
-            )
-        if ball.confidence is not None:
-            from robust_control.radii.from_confidence import for_laws  # loads scipy.special
+    if ball is None:
+        return None
+    if not problem.disturbances:
+        raise ModelError(f"The problem has no disturbances for {ball} to change. Leave the ball out.")
+    spaces = problem.flat.disturbances
+    labelled = [name for name, space in spaces.items() if space.kind is object]
+    if labelled and ball.needs_positions:
+        raise ModelError(
+            f"{ball} measures distances, but {labelled[0]!r} has labels. Give it numbers instead."
+        )
+    ball.check_spaces(spaces)
+    return _in_order(ball, lambda array: in_listed_order(array, spaces))
 
-            certified, guarantee = for_laws(ball, ball.confidence, problem, laws, optimistic)
-            radii = certified.tolist()
-        elif isinstance(ball.radius, np.ndarray):
-            if ball.radius.shape != (len(radii),):
-                raise ModelError(
-                    f"The radius has shape {ball.radius.shape}, but the data give {len(radii)} laws. Give a "
-                    "number."
-                )
-            radii = ball.radius.tolist()
-        else:
-            _require_radius(ball)
-            radii = [
-                _at_size(ball.radius, law.size) if callable(ball.radius) else ball.radius for law in laws.laws
-            ]
+
+def grid_laws(data: Any, problem: Problem, given: Any) -> Laws:
+    """`read_laws`, except that a set which needs no data supplies a nominal law itself."""
+    spaces = problem.flat.disturbances
+    ball = _for_problem(given, problem) if data is None else None
+    law = None if ball is None else ball.stand_in(spaces)
+    return read_laws(data, problem) if law is None else Laws((Law(Points(law[0], law[1], spaces)),))
+
+
+def grid_radii(given: Any, problem: Problem, laws: Laws, optimistic: bool) -> Radii:
+    ball, guarantee = _for_problem(given, problem), None
+    radii: list[Any] = [0.0] * len(laws.laws)
+    if ball is not None and ball.confidence is not None:
+        from robust_control.radii.from_confidence import for_laws  # loads scipy.special
+
+        ball, certified, guarantee = for_laws(ball, problem, laws, optimistic)
+        radii = certified.tolist()
+    elif ball is not None and ball.has_radius:
+        radii = _for_each_law(ball, laws)
     shown = radii[0] if min(radii) == max(radii) else np.array(radii)
-    return Radii(given, Ambiguity.of(ball, tuple(radii), norm, optimistic), shown, guarantee)
+    shown = shown if ball is None or ball.has_radius else math.nan
+    return Radii(given, Ambiguity.of(ball, tuple(radii), np.inf, optimistic), shown, guarantee)
+
+
+def _for_each_law(ball: Ball, laws: Laws) -> list[float]:
+    _require_radius(ball)
+    if not isinstance(ball.radius, np.ndarray):
+        return [
+            _at_size(ball.radius, law.size) if callable(ball.radius) else ball.radius for law in laws.laws
+        ]
+    if ball.radius.shape != (len(laws.laws),):
+        raise ModelError(
+            f"The radius has shape {ball.radius.shape}, but the data give {len(laws.laws)} laws. Give "
+            "a number."
+        )
+    return list(ball.radius.tolist())
+
+
+def _without_radius(given: Any, ball: AmbiguitySet, mdp: TabularMDP, optimistic: bool) -> Radii:
+    # A row without counts is offered its costliest law as the nominal one, which a set around it then keeps.
+    for layer in mdp.layers if ball.compiled and ball.follows_data and not ball.holds_nominal else ():
+        if layer.unobserved.any():
+            raise ModelError(
+                f"There are no counts for {mdp.labels.pair(layer.unobserved.argmax())}, from which {ball} "
+                "would take the rest of its settings. Give them all, or rule it out with available=."
+            )
+    guarantee = None
+    if ball.confidence is not None:
+        from robust_control.radii.from_confidence import for_entries  # loads scipy.special
+
+        ball, guarantee = for_entries(ball, mdp, optimistic)
+    return Radii(given, Ambiguity.of(ball, (0.0,), np.inf, optimistic), math.nan, guarantee)
 
 
 def tabular_radii(given: Any, mdp: TabularMDP, optimistic: bool) -> Radii:
     ball, norm = split_ambiguity(given)
+    ball = _in_order(ball, lambda array: in_model_order(array, mdp))
+    if ball is not None and not ball.has_radius:
+        return _without_radius(given, ball, mdp, optimistic)
     if ball is None or is_number(ball.radius):
         radius = 0.0 if ball is None else ball.radius
         return Radii(given, Ambiguity.of(ball, (radius,), norm, optimistic), radius)
@@ -99,7 +159,7 @@ def tabular_radii(given: Any, mdp: TabularMDP, optimistic: bool) -> Radii:
     if ball.confidence is not None:
         from robust_control.radii.from_confidence import for_rows  # loads scipy.special
 
-        radii, guarantee = for_rows(ball, ball.confidence, mdp, optimistic)
+        radii, guarantee = for_rows(ball, mdp, optimistic)
         radii = [_shared(radius, mdp, norm) for radius in radii] if norm < np.inf else radii
     elif callable(ball.radius):
         radii = [_by_size(ball.radius, layer, norm) for layer in mdp.layers]

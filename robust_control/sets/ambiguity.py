@@ -1,28 +1,34 @@
-"""A ball whose radii have become numbers."""
+"""A set whose radii have become numbers."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from robust_control.sets.base import Ball
+from robust_control.sets.ambiguity_set import AmbiguitySet
 from robust_control.sets.transport import Nominal
 
 
 @dataclass(frozen=True, eq=False)
 class Ambiguity:
-    ball: Ball
+    ball: AmbiguitySet  # with its arrays in the model's order
     # One for each law of a grid problem. For each layer of a tabular model, a number or one for each row.
+    # A set without a radius has 0, or on a grid the law's sample size if it is made from counts.
     radii: tuple[Any, ...]
     norm: float = np.inf  # below inf, a state's actions share the radius
     optimistic: bool = False
+    fitted: AmbiguitySet | None = (
+        None  # the set for which `ball` stands, if its radius of 0 left nature no choice
+    )
 
     @classmethod
-    def of(cls, ball: Ball | None, radii: tuple[Any, ...], norm: float, optimistic: bool) -> "Ambiguity":
+    def of(
+        cls, ball: AmbiguitySet | None, radii: tuple[Any, ...], norm: float, optimistic: bool
+    ) -> "Ambiguity":
         """The simplest ambiguity that means the same."""
         largest = max(float(r.max()) if isinstance(r, np.ndarray) else r for r in radii)
         if ball is None or (largest == 0 and not ball.acts_at_zero):
-            return cls(Nominal(), radii, np.inf, optimistic)
+            return cls(Nominal(), radii, np.inf, optimistic, ball)
         return cls(ball, radii, norm if largest < np.inf else np.inf, optimistic)
 
     @property
@@ -36,6 +42,11 @@ class Ambiguity:
         return self.norm < np.inf and not self.optimistic
 
     @property
+    def is_nominal(self) -> bool:
+        """Whether nature has no choice."""
+        return isinstance(self.ball, Nominal)
+
+    @property
     def holds_back(self) -> bool:
-        """Whether any law in the ball bounds a row's value from below."""
-        return not self.optimistic or isinstance(self.ball, Nominal)
+        """Whether any law in the set bounds a row's value from below."""
+        return not self.optimistic or self.is_nominal

@@ -1,55 +1,28 @@
-"""The base class of every ambiguity set."""
+"""`Ball`: a set that holds the nominal law, and grows with a radius."""
 
 import copy
-import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from robust_control.arrays import Floats
 from robust_control.errors import ModelError, suggest
 from robust_control.inputs.labelled import read_labelled
-from robust_control.inputs.numbers import (
-    as_floats,
-    finite_floats,
-    is_number,
-    locate,
-    plain,
-    probabilities,
-    share,
-)
+from robust_control.inputs.numbers import as_floats, is_number, locate, plain, share
 from robust_control.runtime.pickling import Portable
-from robust_control.runtime.workspace import Workspace
-from robust_control.sets.batch import Batch, Layouts, Worst
+from robust_control.sets.ambiguity_set import AmbiguitySet, read_coordinates, read_pmf
+
+if TYPE_CHECKING:
+    from robust_control.data.laws import Law
+    from robust_control.radii.evidence import Evidence
 
 BOUNDS = ("tight", "classical", "asymptotic")
-REACHES = ("observed", "costliest", "anywhere")
+TUNE = "or choose the radius with rc.select_radius"
 Radius = float | Callable[[int], float] | Floats | None
 
 
-@dataclass(frozen=True)
-class WorstCase:
-    """The largest expected cost over a ball.
-
-    Attributes:
-        value: That expected cost.
-        weights: A law in the ball that attains it.
-    """
-
-    value: float
-    weights: Floats
-
-
-class _Offer(NamedTuple):
-    """What a call of `worst_law` needs beyond its row."""
-
-    points: Floats
-    ball: "Ball"  # one that knows the variables' names
-
-
-class Ball:
+class Ball(AmbiguitySet):
     """All laws within `radius` of the nominal one.
 
     To add a ball, subclass this and write `worst_law`.
@@ -65,17 +38,13 @@ class Ball:
         convex: Whether the distance is convex in the candidate law, as `SRectangular` needs.
     """
 
-    reach: ClassVar[Literal["observed", "costliest", "anywhere"]] = "anywhere"
+    holds_nominal = has_radius = True
     convex: ClassVar[bool] = False
-    compiled: ClassVar[bool] = False  # a built-in kernel finds the worst case: exactly, and without the GIL
-    needs_positions: ClassVar[bool] = False
-    largest_radius: ClassVar[float] = np.inf  # every law lies within this of every other
+    largest_radius: Any = np.inf  # every law lies within this of every other
 
     radius: Any = None
     labelled_radius: Any = None  # the radius as given, if it came with labels
-    confidence: float | None = None
     bound: str = "tight"
-    order: float = 1.0  # the worst case is concave in radius**order; above 1, short moves matter
 
     def __init__(
         self, radius: Radius = None, *, confidence: float | None = None, bound: str = "tight"
@@ -89,14 +58,10 @@ class Ball:
         self.radius, self.confidence, self.bound = read_radius(radius), confidence, bound
         self.labelled_radius = _if_labelled(radius)
 
-    def __init_subclass__(cls) -> None:
-        if cls.reach not in REACHES:
-            raise ModelError(
-                f"{cls.__name__}.reach = {cls.reach!r} is not known. {suggest(cls.reach, REACHES)}"
-            )
-
-    def worst_law(self, costs: Floats, weights: Floats, points: Floats, radius: float) -> Floats:
+    def worst_law(self, costs: Floats, weights: Floats, points: Floats, radius: float) -> Floats:  # type: ignore[override]
         """The law within `radius` of `weights` that has the largest expected cost.
+
+        It may also take `row`, which is the labels `(state, action)` in a tabular model, and otherwise None.
 
         Args:
             costs: The cost of each of K points.
@@ -115,19 +80,10 @@ class Ball:
         changed.labelled_radius = _if_labelled(radius)
         return changed
 
-    def worst_case(self, costs: Any, weights: Any, points: Any = None) -> WorstCase:
-        """Maximise the expected cost over the ball around `weights`.
-
-        Args:
-            costs: The cost of each of K points.
-            weights: Their nominal probabilities.
-            points: Their coordinates, `(K,)` or `(K, d)`; 0, 1, 2, ... by default.
-        """
+    def _own_radius(self) -> float:
         if not is_number(self.radius):
             raise ModelError(f"worst_case needs a numeric radius, which {self} lacks. Use with_radius.")
-        z = finite_floats(costs, "costs")
-        p = read_pmf(weights, z.shape, "weights")
-        return solve_row(self.prepare, self.maximise, z, p, read_coordinates(points, len(p)), self.radius)
+        return float(self.radius)
 
     def distance(self, q: Any, p: Any, points: Any = None) -> float:
         """The distance from the centre `p` to the candidate `q`, two laws on the same points.
@@ -142,12 +98,35 @@ class Ball:
 
     @property
     def acts_at_zero(self) -> bool:
-        """Whether radius 0 still leaves the adversary a choice."""
         return False
 
     def radius_for(self, steps: Floats, points: Floats, weights: Floats, names: tuple[str, ...]) -> Floats:
         """Radii that move a mean by roughly these many standard deviations of a law."""
         return steps
+
+    def finite_sample_radius(self, evidence: "Evidence") -> Floats:
+        """For each law, a radius within which the true one lies, except with probability `evidence.beta`."""
+        raise ModelError(f"No certified radius is known for {type(self).__name__}. Give it a radius, {TUNE}.")
+
+    def asymptotic_radius(self, evidence: "Evidence") -> Floats:
+        if not self.compiled:
+            return self.finite_sample_radius(evidence)
+        raise ModelError(
+            f"bound='asymptotic' is for the five divergences, not {type(self).__name__}. Use 'tight'."
+        )
+
+    def lengths(self, differences: Floats, names: tuple[str, ...] = ()) -> Floats:
+        """Of each vector along the last axis, in the ground metric of a ball that `needs_positions`."""
+        return np.linalg.norm(differences, axis=-1)
+
+    def least_spacing(self, positions: Floats) -> float:
+        """The least distance between two of these points, for a ball whose `variation_bound` uses it."""
+        return np.nan
+
+    def farthest_law(self, law: "Law", corners: Floats, names: tuple[str, ...]) -> float:
+        """A bound on the distance from this law to any other in the box with these corners."""
+        diameter = self.lengths(np.ptp(corners, axis=0), names)
+        return float(self.covering_radius(np.atleast_1d(diameter))[0])
 
     def covering_radius(self, diameters: Floats) -> Floats:
         """The largest distance between two laws whose points lie within these diameters."""
@@ -161,94 +140,15 @@ class Ball:
         """Each direction, stretched to length 1 in the ground metric."""
         return directions / np.linalg.norm(directions, axis=1, keepdims=True)
 
-    def prepare(self, layouts: Layouts, radius: float, names: tuple[str, ...]) -> Any:
-        """Whatever `maximise` needs to know of the points, for radii up to `radius`."""
-        points = layouts.points[:, 0] if layouts.points.shape[1] == 1 else layouts.points
-        return _Offer(points, self._for_variables(names))
-
-    def _for_variables(self, names: tuple[str, ...]) -> Self:
-        """This ball, able to apply its settings by name to columns of coordinates."""
-        return self
-
-    def effort(self, geometry: Any) -> float:
-        """Roughly the nanoseconds that `maximise` spends on each outcome."""
-        return 100.0
-
-    def maximise(
-        self, batch: Batch, geometry: Any, radii: Floats, out: Worst, scales: Floats | None = None
-    ) -> None:
-        """Solve every row. A row with a cost that is not finite gets NaN.
-
-        Slopes are needed only if `scales` is given: for each row, the largest radius that they serve.
-        """
-        for row, (z, p, points, q) in enumerate(_rows(batch, geometry.points, out.q)):
-            radius = radii[row]
-            out.magnitude[row] = np.abs(z).max()
-            if not np.isfinite(out.magnitude[row]):
-                out.value[row] = np.nan
-                continue
-            q[:] = geometry.ball._checked_law(z, p, points, radius)
-            out.value[row] = q @ z
-            if scales is not None:
-                # A chord of a concave function bounds it like a tangent, outside the chord's own short span.
-                scale, order, step = scales[row] or 1.0, self.order, 1e-6
-                wider = scale * ((radius / scale) ** order + step) ** (1 / order)
-                rise = max((geometry.ball._checked_law(z, p, points, wider) - q) @ z, 0)
-                out.slope[row] = rise / step * order * (radius / scale) ** (order - 1) / scale
-                out.magnitude[row] += 1e5 * np.ptp(z) + 1e4 * out.magnitude[row]
-
-    def influence(self, batch: Batch, geometry: Any, radii: Floats, worst: Worst) -> Floats:
-        """Fill `worst`, and return the value's derivative in each weight, up to a constant."""
-        self.maximise(batch, geometry, radii, worst)
-        influence, step = np.zeros(len(batch.z)), 1e-6
-        for row, (z, p, points, h) in enumerate(_rows(batch, geometry.points, influence)):
-            for k in np.flatnonzero(p):
-                tilted = (1 - step) * p
-                tilted[k] += step
-                law = geometry.ball._checked_law(z, tilted, points, radii[row])
-                h[k] = (law @ z - worst.value[row]) / step
-        return influence
-
-    def _checked_law(self, z: Floats, p: Floats, points: Floats, radius: float) -> Floats:
-        if radius == 0 and not self.acts_at_zero:
-            return p
-        what = f"{type(self).__name__}.worst_law at radius {radius:g}"
-        try:
-            law = self.worst_law(z.copy(), p.copy(), points.copy(), float(radius))
-        except Exception as error:
-            if isinstance(error, TypeError) and not _takes_four_arguments(self.worst_law):
-                raise ModelError(
-                    f"{what} raised {error!r}. It must take (self, costs, weights, points, radius)."
-                ) from error
-            error.add_note(f"Raised in {what}.")
-            raise
-        if law is None or (isinstance(law, tuple) and not all(map(is_number, law))):
-            raise ModelError(
-                f"{what} returned {law!r:.40}. It must return just the law, one probability a point."
-            )
-        q = read_pmf(law, z.shape, what)
-        if (q - p) @ (z - z.min()) < -1e-6 * np.ptp(z):
-            raise ModelError(
-                f"{what} returned a law with expected cost {q @ z:.6g}, below the nominal {p @ z:.6g}. It "
-                "must maximise the expected cost; the library negates rewards itself."
-            )
-        if self.reach == "observed" and (q[p == 0] > 0).any():
-            raise ModelError(f"{what} put mass on a point of weight 0. Set reach = 'anywhere' on the class.")
-        return q
-
     def settings(self) -> dict[str, Any]:
-        """The arguments, other than the radius, that differ from their defaults."""
         return {"confidence": self.confidence, "bound": None if self.bound == "tight" else self.bound}
 
-    def __repr__(self) -> str:
+    def _shown_arguments(self) -> list[str]:
+        if self.radius is None:
+            return super()._shown_arguments()
         if isinstance(self.radius, np.ndarray):
-            parts = [f"<array {self.radius.shape}>"]
-        else:
-            parts = (
-                [] if self.radius is None else ["<function>" if callable(self.radius) else f"{self.radius:g}"]
-            )
-        parts += [f"{name}={value!r}" for name, value in self.settings().items() if value is not None]
-        return f"{type(self).__name__}({', '.join(parts)})"
+            return [f"<array {self.radius.shape}>", *super()._shown_arguments()]
+        return ["<function>" if callable(self.radius) else f"{self.radius:g}", *super()._shown_arguments()]
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(self.__dict__)
@@ -260,39 +160,6 @@ class Ball:
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
         return twin
-
-
-def _takes_four_arguments(method: Callable[..., Any]) -> bool:
-    try:
-        inspect.signature(method).bind(*range(4))
-    except TypeError:
-        return False
-    return True
-
-
-def solve_row(
-    prepare: Callable[[Layouts, float, tuple[str, ...]], Any],
-    maximise: Callable[[Batch, Any, Floats, Worst], None],
-    z: Floats,
-    p: Floats,
-    coordinates: Floats,
-    radius: float,
-) -> WorstCase:
-    """One law's worst case, from a ball's methods for batches."""
-    order = np.lexsort(coordinates.T[::-1])
-    geometry = prepare(Layouts.single(coordinates[order], p[order] > 0), radius, ())
-    first = np.zeros(1, dtype=np.int64)
-    batch = Batch(z[order], first, np.array([len(z)]), p[order], first, first, Workspace())
-    worst = Worst.empty(batch, np.empty(len(z)))
-    maximise(batch, geometry, np.array([radius], dtype=np.float64), worst)
-    return WorstCase(float(worst.value[0]), worst.q[np.argsort(order)])
-
-
-def _rows(batch: Batch, points: Floats, like_z: Floats) -> Any:
-    starts = zip(batch.start, batch.size, batch.weight_start, batch.point_start, strict=True)
-    for start, size, weight_start, point_start in starts:
-        weights, place = batch.weights[weight_start:][:size], points[point_start:][:size]
-        yield batch.z[start:][:size], weights, place, like_z[start:][:size]
 
 
 def _if_labelled(radius: Any) -> Any:
@@ -307,21 +174,3 @@ def read_radius(radius: Any) -> Any:
     if (bad := ~(array >= 0)).any():
         raise ModelError(f"The radius must be a number from 0, not {locate(bad, array)}.")
     return plain(array.copy())
-
-
-def read_pmf(weights: Any, shape: tuple[int, ...], what: str) -> Floats:
-    array = finite_floats(weights, what)
-    if array.shape != shape or array.ndim != 1:
-        raise ModelError(
-            f"{what} has shape {array.shape}. Give one flat probability for each of {shape} points."
-        )
-    if abs(array.sum() - 1) > min(1e-6 * len(array), 1e-3):
-        raise ModelError(f"{what} sums to {array.sum():.9g}, not 1. Divide it by its sum.")
-    return probabilities(np.where(array > -1e-9, np.maximum(array, 0), array), what)
-
-
-def read_coordinates(points: Any, count: int) -> Floats:
-    array = np.arange(count, dtype=np.float64) if points is None else finite_floats(points, "points")
-    if array.ndim not in (1, 2) or len(array) != count:
-        raise ModelError(f"points has shape {array.shape}. It must be ({count},) or ({count}, d).")
-    return array.reshape(count, -1)

@@ -1,12 +1,21 @@
 """What goes into and comes out of a worst-case kernel."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from robust_control.arrays import Bools, Floats, Ints
+from robust_control.arrays import Bools, Columns, Floats, Ints
 from robust_control.runtime.workspace import Workspace
+
+
+class RowNames(Protocol):
+    """Of a tabular model."""
+
+    def pair(self, row: int) -> str: ...
+
+    def of_row(self, row: int) -> tuple[Hashable, Hashable]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +30,9 @@ class Layouts:
     sources: Bools  # the points that may carry nominal mass
     # For a point added near one sample, that sample's place in its layout; otherwise -1.
     owners: Ints | None = None
+    marks: tuple[Floats, ...] = ()  # for each of the set's `outcome_arrays`, its number at every point
+    continuous: bool = False  # the points are nodes that stand for everything between them
+    row_names: RowNames | None = None
 
     @classmethod
     def single(cls, points: Floats, sources: Bools) -> "Layouts":
@@ -37,6 +49,20 @@ class Batch(NamedTuple):
     weight_start: Ints
     point_start: Ints  # into the layouts' points
     workspace: Workspace  # for whatever solves the rows
+    rows: Ints | None = None  # their numbers in a tabular model
+    # Where each row picks its own from the layouts' points: their places, laid out like z.
+    places: Columns | None = None
+
+    def along(self, by_point: Floats) -> tuple[Floats, Ints]:
+        """Something that each point has, as an array in which each row has a run, and where those start."""
+        if self.places is None:
+            return by_point, self.point_start
+        return by_point.take(self.places, axis=0), self.start
+
+    def scratch(self, rows: int) -> Floats:
+        """Rows that are longer than any of this batch."""
+        width = int(self.size.max()) + 1
+        return self.workspace.array("kernel rows", rows * width).reshape(rows, width)
 
 
 class Worst(NamedTuple):

@@ -1,13 +1,18 @@
 """Balls that reweight the nominal law. The candidate `q` comes first in every divergence."""
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from robust_control.arrays import Floats
+from robust_control.errors import ModelError
 from robust_control.sets import divergence_kernel as kernel
+from robust_control.sets.base import TUNE
 from robust_control.sets.batch import Batch, Worst
 from robust_control.sets.built_in import BuiltInBall
+
+if TYPE_CHECKING:
+    from robust_control.radii.evidence import Evidence
 
 
 class Divergence(BuiltInBall):
@@ -32,6 +37,19 @@ class Divergence(BuiltInBall):
     def variation_bound(self, radius: float, spacing: float) -> float:
         """Pinsker's inequality, and its analogues."""
         return float(np.sqrt(radius / self.curvature))
+
+    def finite_sample_radius(self, evidence: "Evidence") -> Floats:
+        raise ModelError(
+            f"{type(self).__name__} has no finite-sample radius: an outcome that was never seen is outside "
+            "it at any radius. Use Burg, Hellinger or TotalVariation on a finite space, Wasserstein on an "
+            f"Interval, or bound='asymptotic', {TUNE}."
+        )
+
+    def asymptotic_radius(self, evidence: "Evidence") -> Floats:
+        return self.curvature * evidence.chi_squared()
+
+    def reweighting(self, radius: float) -> float | None:
+        return radius / self.curvature if self.reach == "observed" else None
 
     def effort(self, geometry: Any) -> float:
         return 15.0
@@ -85,6 +103,9 @@ class Burg(Divergence):
     def _terms(q: Floats, p: Floats) -> Floats:
         return _relative_entropy(p, q)
 
+    def finite_sample_radius(self, evidence: "Evidence") -> Floats:
+        return evidence.burg(self.bound)
+
 
 class Hellinger(Divergence):
     """The squared Hellinger distance, Σ (√q − √p)², at most 2. It can reach unobserved points."""
@@ -98,6 +119,11 @@ class Hellinger(Divergence):
     def _terms(q: Floats, p: Floats) -> Floats:
         return (np.sqrt(q) - np.sqrt(p)) ** 2
 
+    def finite_sample_radius(self, evidence: "Evidence") -> Floats:
+        if self.bound == "classical" and evidence.anytime is None:
+            return 2 * evidence.variation(self.bound)
+        return -2 * np.expm1(-evidence.burg(self.bound) / 2)
+
 
 class NeymanChiSquared(Divergence):
     """Neyman's χ², Σ (q − p)²/q. It can reach unobserved points."""
@@ -109,3 +135,11 @@ class NeymanChiSquared(Divergence):
     @staticmethod
     def _terms(q: Floats, p: Floats) -> Floats:
         return ((q - p) / np.sqrt(q)) ** 2
+
+    def finite_sample_radius(self, evidence: "Evidence") -> Floats:
+        if evidence.anytime is not None:
+            raise ModelError(
+                "NeymanChiSquared has no certified radius for logged trajectories, whose visit counts are "
+                "random. Use Burg, Hellinger or TotalVariation."
+            )
+        return (evidence.counted() - 1) / (evidence.sizes * evidence.beta)

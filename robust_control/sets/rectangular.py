@@ -6,6 +6,7 @@ import numpy as np
 
 from robust_control.errors import ModelError
 from robust_control.inputs.numbers import is_number
+from robust_control.sets.ambiguity_set import AmbiguitySet
 from robust_control.sets.base import Ball, Radius
 
 
@@ -20,6 +21,8 @@ class SRectangular:
     """
 
     def __init__(self, ball: Ball, norm: float = 1) -> None:
+        if isinstance(ball, AmbiguitySet) and not ball.has_radius:
+            ball.refuse_radius("for a state's actions to share")
         if not isinstance(ball, Ball):
             raise ModelError(f"SRectangular takes a ball, such as rc.TotalVariation(0.1), not {ball!r}.")
         if not (is_number(norm) and norm >= 1):
@@ -54,13 +57,13 @@ class SRectangular:
         return f"SRectangular({self.ball}, norm={self.norm:g})"
 
 
-def split_ambiguity(ambiguity: Any) -> tuple[Ball | None, float]:
-    """The ball for each row, and the norm over a state's actions."""
+def split_ambiguity(ambiguity: Any) -> tuple[Any, float]:
+    """The set for each row or None, and the norm over a state's actions."""
     if isinstance(ambiguity, SRectangular):
         return ambiguity.ball, ambiguity.norm
-    if not isinstance(ambiguity, Ball | None):
+    if not isinstance(ambiguity, AmbiguitySet | None):
         raise ModelError(
-            f"ball must be a ball such as rc.Wasserstein(0.5), or None, not {ambiguity!r:.60}. Pass samples "
+            f"ball must be a set such as rc.Wasserstein(0.5), or None, not {ambiguity!r:.60}. Pass samples "
             "as data=."
         )
     return ambiguity, np.inf

@@ -2,20 +2,29 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from robust_control.arrays import Floats
+from robust_control.arrays import Columns, Floats
 from robust_control.errors import ModelError
-from robust_control.inputs.numbers import is_number
-from robust_control.sets import distances
+from robust_control.inputs.numbers import locate
 from robust_control.sets import transport_kernel as kernel
+from robust_control.sets import variation_kernel
 from robust_control.sets.base import Radius
 from robust_control.sets.batch import Batch, Layouts, Worst
 from robust_control.sets.built_in import BuiltInBall
-from robust_control.sets.geometry import Geometry, Ground, build_geometry
+from robust_control.sets.geometry import Geometry
+from robust_control.sets.outcome_arrays import (
+    OutcomeArray,
+    by_stage,
+    numbers_in,
+    one_for_each_point,
+    read_outcome_array,
+)
+
+if TYPE_CHECKING:
+    from robust_control.radii.evidence import Evidence
 
 _NO_INFLUENCE = np.empty(0)
 
@@ -58,178 +67,98 @@ class Transport(BuiltInBall):
         kernel.maximise(*arguments)
 
 
+class _Weights(NamedTuple):
+    by_point: Floats
+    increasing: Columns  # the points in the order of their weights, if all rows share them
+
+
 class TotalVariation(Transport):
     """Total variation, ½ Σ |q − p|: the share of the mass that may move anywhere.
 
     An L1 budget is twice this radius.
+
+    Args:
+        radius: A number, a function of the sample size, or for a tabular model an `(S, A)` array.
+        weights: Makes the distance ½ Σ w |q − p|, so that a heavy outcome's probability changes less. One
+            positive number for each value of a discrete disturbance or each state, as an array or a dict by
+            label; or for each transition, shaped like `transitions`.
+        confidence: In place of a radius, the probability with which the ball must hold the true law.
+        bound: `"tight"` or `"classical"`.
     """
 
     reach = "costliest"
-    largest_radius = 1.0
+    weights: Any = None
     _share_rate = 1.0
+    _lightest = _heaviest = 1.0
 
-    def _kernel_geometry(self, layouts: Layouts, radius: float, names: tuple[str, ...]) -> Geometry:
-        return Geometry()
+    def __init__(
+        self,
+        radius: Radius = None,
+        *,
+        weights: Any = None,
+        confidence: float | None = None,
+        bound: str = "tight",
+    ) -> None:
+        super().__init__(radius, confidence=confidence, bound=bound)
+        if weights is not None:
+            self.weights = read_outcome_array(weights, "weights", np.inf)
+            numbers = np.concatenate([numbers_in(each, "weights").ravel() for each in by_stage(self.weights)])
+            if not numbers.any():
+                raise ModelError("weights must be positive, but all are 0. Give each outcome a weight.")
+            self._lightest, self._heaviest = float(numbers[numbers > 0].min()), float(numbers.max())
+
+    @property
+    def largest_radius(self) -> float:
+        return self._heaviest
+
+    def outcome_arrays(self) -> tuple[OutcomeArray, ...]:
+        return () if self.weights is None else (OutcomeArray("weights", self.weights, "price"),)
+
+    def with_outcome_arrays(self, arrays: Mapping[str, Any]) -> Self:
+        changed = copy.copy(self)
+        changed.weights = arrays["weights"]
+        return changed
+
+    def radius_for(self, steps: Floats, points: Floats, weights: Floats, names: tuple[str, ...]) -> Floats:
+        return steps * np.sqrt(self._lightest * self._heaviest)
+
+    def finite_sample_radius(self, evidence: "Evidence") -> Floats:
+        return self._heaviest * evidence.variation(self.bound)
 
     def variation_bound(self, radius: float, spacing: float) -> float:
-        return 2 * radius
+        return 2 * radius / self._lightest
 
     def _distance(self, q: Floats, p: Floats, points: Floats) -> float:
-        return float(np.abs(q - p).sum() / 2)
+        weights = [one_for_each_point(array, len(p)) for array in self.outcome_arrays()]
+        return float((np.abs(q - p) * (weights[0] if weights else 1.0)).sum() / 2)
+
+    def _kernel_geometry(self, layouts: Layouts, radius: float, names: tuple[str, ...]) -> Any:
+        if self.weights is None:
+            return Geometry()
+        (weights,) = layouts.marks
+        if not weights.all():
+            raise ModelError(f"weights must be positive, not {locate(weights == 0, weights)}.")
+        increasing = np.argsort(weights) if len(layouts.bounds) == 2 else np.empty(0)
+        return _Weights(weights, increasing.astype(np.uint32))
+
+    def receivers(self, costs: Floats, geometry: Any) -> Columns | None:
+        if self.weights is None:
+            return None
+        hull = np.empty(len(costs), np.uint32)
+        return hull[: variation_kernel.receivers(costs, geometry.by_point, geometry.increasing, hull)]
+
+    def effort(self, geometry: Any) -> float:
+        return super().effort(geometry) if self.weights is None else 12.0
+
+    def _run(self, batch: Batch, geometry: Any, radii: Floats, out: Worst, influence: Floats) -> None:
+        if self.weights is None:
+            super()._run(batch, geometry, radii, out, influence)
+        else:
+            weights, scratch = batch.along(geometry.by_point), batch.scratch(variation_kernel.SCRATCH_ROWS)
+            variation_kernel.maximise(*batch[:5], *weights, radii, *out, influence, scratch)
 
 
 class Nominal(TotalVariation):
     """No ambiguity: what `ball=None` means."""
 
     reach: ClassVar[Any] = "observed"
-
-
-class GroundedTransport(Transport):
-    """A ball that measures how far mass moves."""
-
-    needs_positions = True
-
-    def __init__(
-        self,
-        radius: Radius = None,
-        *,
-        metric: str = "euclidean",
-        scale: Any = None,
-        confidence: float | None = None,
-        bound: str = "tight",
-    ) -> None:
-        super().__init__(radius, confidence=confidence, bound=bound)
-        self.ground = Ground(metric, scale)
-
-    @property
-    def metric(self) -> str:
-        return self.ground.metric
-
-    @property
-    def scale(self) -> Any:
-        return self.ground.scale
-
-    def variation_bound(self, radius: float, spacing: float) -> float:
-        carried = (radius / spacing) ** self.order if radius < spacing else 1.0
-        return 2 * (carried + self._fixed_share + self._share_rate * radius)
-
-    def covering_radius(self, diameters: Floats) -> Floats:
-        return diameters
-
-    def unit_steps(self, directions: Floats, names: tuple[str, ...]) -> Floats:
-        steps = directions * self.ground.units(directions.shape[1], names)
-        return steps / self.ground.length(steps, names)[:, None]
-
-    def _kernel_geometry(self, layouts: Layouts, radius: float, names: tuple[str, ...]) -> Geometry:
-        return build_geometry(layouts, self.ground, self.order, radius, names)
-
-    def _for_variables(self, names: tuple[str, ...]) -> Self:
-        if not isinstance(self.scale, Mapping):
-            return self
-        named = copy.copy(self)
-        named.ground = replace(self.ground, names=names)
-        return named
-
-    def settings(self) -> dict[str, Any]:
-        metric = None if self.metric == "euclidean" else self.metric
-        return {"metric": metric, "scale": self.scale} | super().settings()
-
-
-class Wasserstein(GroundedTransport):
-    """The Wasserstein distance: the `order`-mean of how far the mass moves.
-
-    Args:
-        radius: In the units of the disturbance, or of `positions`.
-        order: From 1 to inf. With inf, no mass moves farther than the radius.
-        metric: `"euclidean"`, `"cityblock"` or `"chebyshev"`.
-        scale: One unit for each variable, as a list or a dict by name. Distances are measured in them.
-        confidence: In place of a radius, the probability with which the ball must hold the true law.
-        bound: `"tight"` or `"classical"`.
-    """
-
-    def __init__(
-        self,
-        radius: Radius = None,
-        order: float = 1,
-        *,
-        metric: str = "euclidean",
-        scale: Any = None,
-        confidence: float | None = None,
-        bound: str = "tight",
-    ) -> None:
-        super().__init__(radius, metric=metric, scale=scale, confidence=confidence, bound=bound)
-        if not (is_number(order) and order >= 1):
-            raise ModelError(f"order={order!r} must be a number from 1 to math.inf.")
-        self.order = float(order)
-
-    def radius_for(self, steps: Floats, points: Floats, weights: Floats, names: tuple[str, ...]) -> Floats:
-        return steps * (np.sqrt(weights @ self.ground.length(points - weights @ points, names) ** 2) or 1.0)
-
-    def _distance(self, q: Floats, p: Floats, points: Floats) -> float:
-        return distances.wasserstein(q, p, points, self.ground, self.order)
-
-    def settings(self) -> dict[str, Any]:
-        order = int(self.order) if self.order.is_integer() else self.order
-        return {"order": None if order == 1 else order} | super().settings()
-
-
-class Prokhorov(GroundedTransport):
-    """The Prokhorov distance: all mass may move by the radius, and a share equal to it may move anywhere.
-
-    Args:
-        radius: Both a distance and a probability, so choose `scale` with care.
-        mass: The share that may move anywhere, if it should differ from the radius.
-        metric: `"euclidean"`, `"cityblock"` or `"chebyshev"`.
-        scale: One unit for each variable, as a list or a dict by name.
-        confidence: In place of a radius, the probability with which the ball must hold the true law.
-        bound: `"tight"` or `"classical"`.
-    """
-
-    convex = False
-    order = np.inf
-
-    def __init__(
-        self,
-        radius: Radius = None,
-        mass: float | None = None,
-        *,
-        metric: str = "euclidean",
-        scale: Any = None,
-        confidence: float | None = None,
-        bound: str = "tight",
-    ) -> None:
-        super().__init__(radius, metric=metric, scale=scale, confidence=confidence, bound=bound)
-        if mass is not None and not (is_number(mass) and 0 <= mass <= 1):
-            raise ModelError(f"mass={mass!r} must be a probability, from 0 to 1.")
-        self.mass = mass
-        self._fixed_share, self._share_rate = (0.0, 1.0) if mass is None else (float(mass), 0.0)
-
-    def _distance(self, q: Floats, p: Floats, points: Floats) -> float:
-        return distances.prokhorov(q, p, points, self.ground, self.mass)
-
-    def covering_radius(self, diameters: Floats) -> Floats:
-        return np.minimum(diameters, 1.0) if self.mass is None else diameters
-
-    def settings(self) -> dict[str, Any]:
-        return {"mass": self.mass} | super().settings()
-
-
-class BoundedLipschitz(GroundedTransport):
-    """Dudley's metric: the largest gap in the mean of a function with sup |f| + Lip(f) ≤ 1.
-
-    Args:
-        radius: At most 2. It mixes distance with probability, so choose `scale` with care.
-        metric: `"euclidean"`, `"cityblock"` or `"chebyshev"`.
-        scale: One unit for each variable, as a list or a dict by name.
-        confidence: In place of a radius, the probability with which the ball must hold the true law.
-        bound: `"tight"` or `"classical"`.
-    """
-
-    largest_radius = 2.0
-    _share_rate = 0.5
-
-    def _distance(self, q: Floats, p: Floats, points: Floats) -> float:
-        return distances.bounded_lipschitz(q, p, points, self.ground)
-
-    def covering_radius(self, diameters: Floats) -> Floats:
-        return 2 * diameters / (2 + diameters)

@@ -18,67 +18,18 @@ from typing import Any
 import numpy as np
 
 from robust_control.arrays import EPSILON, Columns, Floats, Ints
-from robust_control.runtime.jit import finite_helper, helper, kernel, summing_helper
+from robust_control.runtime.jit import finite_helper, helper, kernel
+from robust_control.sets.scans import FEW, dot_from, extremes, is_finite, masses_about, weighted_quantile
 
 STILL, LINE, ROUTES = range(3)  # how targets are found
 FLOAT_ROWS, INDEX_ROWS = 15, 5
 
 _MOST_STEPS = 400
-_FEW = 24  # up to this many values, comparing every pair beats partitioning
 _RUN = 8  # routes tested at once
 DEAREST = 1e150  # a cap on the cost of a move, which keeps high orders finite
 
 index: Any = np.uint64  # unsigned, so that indexing skips the test for a negative place
 signed: Any = np.int64
-
-
-@summing_helper
-def _is_finite(z: Floats) -> bool:
-    total = 0.0
-    for k in range(len(z)):
-        total += z[k] - z[k]
-    return total == 0
-
-
-@finite_helper
-def _extremes(z: Floats) -> tuple[float, float, int]:
-    """The largest and the least value, and the first place of the largest."""
-    top = bottom = z[0]
-    for k in range(len(z)):
-        top, bottom = z[k] if z[k] > top else top, z[k] if z[k] < bottom else bottom
-    peak = len(z)
-    for k in range(len(z)):
-        peak = min(peak, k if z[k] == top else len(z))
-    return top, bottom, peak
-
-
-@summing_helper
-def _masses(y: Floats, p: Floats, n: int, pivot: float) -> tuple[float, float]:
-    """The mass below the pivot, and at it."""
-    below = level = 0.0
-    for k in range(n):
-        below += p[k] if y[k] < pivot else 0.0
-        level += p[k] if y[k] == pivot else 0.0
-    return below, level
-
-
-@finite_helper
-def _quantile_of_few(y: Floats, p: Floats, n: int, share: float) -> float:
-    """The largest value with at most `share` below it."""
-    pivot = -1.7e308
-    for first in range(0, n, 4):
-        a, b = y[index(first)], y[index(min(first + 1, n - 1))]
-        c, d = y[index(min(first + 2, n - 1))], y[index(min(first + 3, n - 1))]
-        under_a = under_b = under_c = under_d = 0.0
-        for k in range(n):
-            under_a += p[k] if y[k] < a else 0.0
-            under_b += p[k] if y[k] < b else 0.0
-            under_c += p[k] if y[k] < c else 0.0
-            under_d += p[k] if y[k] < d else 0.0
-        a, b = a if under_a <= share else pivot, b if under_b <= share else pivot
-        c, d = c if under_c <= share else pivot, d if under_d <= share else pivot
-        pivot = max(max(pivot, max(a, b)), max(c, d))
-    return pivot
 
 
 @helper
@@ -88,45 +39,12 @@ def _remove_lowest(y: Floats, p: Floats, n: int, share: float, kept: Floats, ys:
         for k in range(n):
             kept[k] = p[k]
         return -np.inf
-    values, masses, left, rest, total, seed, pivot = y, p, n, share, 1.0, 12345, 0.0
-    while left > _FEW:
-        # Of three values at random, take the one whose rank suits the share that is left.
-        seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
-        place = (seed * (left // 3)) >> 31
-        a, b, c = values[place], values[place + left // 3], values[place + 2 * (left // 3)]
-        low, high = min(a, b), max(a, b)
-        pivot = (
-            min(low, c)
-            if 4 * rest < total
-            else max(high, c)
-            if 4 * rest > 3 * total
-            else max(low, min(high, c))
-        )
-        below, level = _masses(values, masses, left, pivot)
-        lower, count = below > rest, index(0)
-        if lower or rest >= below + level:
-            rest, total = (rest, below) if lower else (rest - below - level, total - below - level)
-            side = 1.0 if lower else -1.0
-            for k in range(left):
-                value = values[k]
-                ys[count], ps[count] = value, masses[k]
-                count += index(side * (pivot - value) > 0)
-        values, masses, left = ys, ps, signed(count)
-    if left:
-        pivot = _quantile_of_few(values, masses, left, max(rest, 0.0))
-    below, level = _masses(y, p, n, pivot)
+    pivot = weighted_quantile(y, p, n, share, 1.0, ys, ps)
+    below, level = masses_about(y, p, n, pivot)
     fraction = min(max(1 - (share - below) / level, 0.0), 1.0) if level > 0 and share < 1 else 0.0
     for k in range(n):
         kept[k] = p[k] * ((1.0 if y[k] > pivot else 0.0) + (fraction if y[k] == pivot else 0.0))
     return pivot
-
-
-@summing_helper
-def _dot(values: Floats, origin: float, masses: Floats, n: int) -> float:
-    total = 0.0
-    for k in range(n):
-        total += masses[k] * (values[k] - origin)
-    return total
 
 
 @helper
@@ -175,8 +93,8 @@ def _best_between(z: Floats, x: Floats, origin: float, price: float, order: floa
         offers[j] = z[j] - price * (
             min(gap * gap if order == 2 else gap**order, DEAREST) if order > 0 else DEAREST * (gap > 1)
         )
-    if len(z) >= _FEW:
-        return _extremes(offers[: len(z)])[2]
+    if len(z) >= FEW:
+        return extremes(offers[: len(z)])[2]
     record, holder = -1.7e308, 0.0
     for j in range(len(z)):
         holder, record = max(holder, j * np.float64(offers[j] > record)), max(record, offers[j])
@@ -314,7 +232,7 @@ def _spend_budget(
         for i in range(n):
             y[i] = loss[i] - price * cost[i]
         level = _remove_lowest(y, p, n, share, kept, ys, ps)
-        gain, spend = _dot(loss, 0.0, kept, n), _dot(cost, 0.0, kept, n)
+        gain, spend = dot_from(loss, 0.0, kept, n), dot_from(cost, 0.0, kept, n)
         if gain + price * (1 - spend) < best_dual:
             best_dual, best_price, quantile = gain + price * (1 - spend), price, level
             for i in range(n if len(influence) else 0):
@@ -370,15 +288,15 @@ def maximise(
         raw, q = z_all[first : first + count], q_all[first : first + count]
         weights = weights_all[weight_start[row] : weight_start[row] + count]
         influence = influence_all[first : first + count]
-        if not _is_finite(raw):
+        if not is_finite(raw):
             value[row] = np.nan
             continue
-        top, bottom, peak = _extremes(raw)
+        top, bottom, peak = extremes(raw)
         share = min(fixed_share + share_rate * radius, 1.0) if share_rate > 0 else fixed_share
 
         # At an infinite price nothing moves.
         quantile = _remove_lowest(raw, weights, count, share, q, floats[4], floats[5]) - top
-        gain, price = _dot(raw, top, q, count), 0.0
+        gain, price = dot_from(raw, top, q, count), 0.0
         for k in range(len(influence)):
             influence[k] = max(raw[k] - top, quantile)
 

@@ -7,7 +7,6 @@ from robust_control.accuracy.advice import Adviser, with_landmarks
 from robust_control.accuracy.landmarks import Landmarks
 from robust_control.accuracy.refinement import DEFAULT_ACCURACY, Refinement, Round
 from robust_control.accuracy.thin_sets import thin_set
-from robust_control.data.laws import read_laws
 from robust_control.errors import ConvergenceError, DeadEndError
 from robust_control.functions.model import FrozenModel
 from robust_control.grid.dead_ends import with_regions
@@ -17,7 +16,7 @@ from robust_control.grid.look_ahead import GridLookAhead, free_decisions
 from robust_control.grid.nodes import default_counts, read_grid
 from robust_control.models.problem import Problem
 from robust_control.policies import read_grid_policy
-from robust_control.radii import grid_radii
+from robust_control.radii import grid_laws, grid_radii
 from robust_control.runtime.progress import Progress
 from robust_control.runtime.workers import Workers
 from robust_control.solution import GridSolution
@@ -35,7 +34,7 @@ _CAUSES = {
 def solve_grid(problem: Problem, request: Request) -> GridSolution:
     workers, model = Workers(request.threads), FrozenModel(problem)
     problem = model.problem
-    laws = read_laws(request.data, problem)
+    laws = grid_laws(request.data, problem, request.ball)
     radii = grid_radii(request.ball, problem, laws, request.optimistic)
     policy = None if request.policy is None else read_grid_policy(request.policy, problem, request.threads)
     actions, earlier = free_decisions(problem, policy), _earlier(request.start, problem)

@@ -10,7 +10,7 @@ from robust_control.bellman.chain import Chain, ChainSolver, Piece, cycle_matrix
 from robust_control.bellman.stage import Links
 from robust_control.errors import ModelError
 from robust_control.inputs.numbers import read_rng, share
-from robust_control.radii.independence import require_samples
+from robust_control.radii.independence import require_sizes
 from robust_control.runtime.memory import require_memory
 from robust_control.runtime.workers import Workers
 from robust_control.solution import Solution
@@ -88,9 +88,14 @@ def sampling_interval(
     tail = (1 - share(level, "level")) / 2
     if solution.criterion.average:
         raise ModelError("There is no interval for the average criterion. Solve with a discount close to 1.")
+    if not solution.radii.ambiguity.ball.follows_data:
+        raise ModelError(
+            f"{solution.ball} is not a set around the data's own law, so no true law moves its objective. "
+            + ("See solution.guarantee." if solution.radii.guarantee else "It has no sampling error.")
+        )
     laws = solution.laws
     if laws is not None:
-        require_samples(laws, solution.model.flat.disturbances, "A confidence interval")
+        require_sizes(laws, solution.model.flat.disturbances, "A confidence interval")
     else:
         _require_every_row(solution.model)
     case, ambiguity = Case(solution.model, laws), solution.radii.ambiguity

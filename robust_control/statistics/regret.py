@@ -9,9 +9,7 @@ from robust_control.errors import ModelError
 from robust_control.inputs.numbers import is_number, share
 from robust_control.radii import tabular_radii
 from robust_control.sets.base import Ball
-from robust_control.sets.geometry import METRICS
 from robust_control.sets.rectangular import SRectangular, split_ambiguity
-from robust_control.sets.transport import GroundedTransport
 from robust_control.solution import Solution
 from robust_control.solving import solve
 from robust_control.statistics.intervals import check_solution
@@ -84,22 +82,16 @@ def prior_regret_bound(mdp: TabularMDP, ball: Ball | SRectangular) -> float:
     inner, norm = split_ambiguity(ball)
     if inner is None:
         raise ModelError("prior_regret_bound needs a ball with a radius or a confidence.")
+    if not inner.has_radius:
+        inner.refuse_radius("from which to bound the regret before solving")
     radius = float(np.max(tabular_radii(ball, mdp, False).shown))
     truth = radius / mdp.shape[1] ** (1 / norm)
     if inner.confidence is not None:
         truth = float(np.max(tabular_radii(inner, mdp, False).shown))
-    spacing = _least_spacing(inner, mdp) if isinstance(inner, GroundedTransport) else math.nan
+    spacing = inner.least_spacing(mdp.positions_for(inner)) if inner.needs_positions else math.nan
     moved = min(1.0, (inner.variation_bound(radius, spacing) + inner.variation_bound(truth, spacing)) / 2)
     moved = 1.0 if mdp.layers[0].unobserved.any() else moved
     return span * moved / ((1 - discount) * (1 - discount + discount * moved))
-
-
-def _least_spacing(ball: GroundedTransport, mdp: TabularMDP) -> float:
-    from scipy.spatial import KDTree
-
-    positions = mdp.positions_for(ball)
-    scaled = positions / ball.ground.units(positions.shape[1])
-    return float(KDTree(scaled).query(scaled, k=2, p=METRICS[ball.metric])[0][:, 1].min())
 
 
 def samples_needed(

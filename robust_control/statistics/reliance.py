@@ -1,14 +1,13 @@
 """How much a policy relies on each estimated law, and what that means for its interval."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from robust_control.arrays import Bools, Floats
 from robust_control.data.laws import Laws
 from robust_control.sets.ambiguity import Ambiguity
-from robust_control.sets.divergences import Divergence
-from robust_control.sets.transport import Nominal
 from robust_control.statistics.linearisation import LinearStage
 from robust_control.statistics.resampling import Case
 from robust_control.statistics.small_samples import (
@@ -30,21 +29,25 @@ _LEAST_SAMPLES_IN_A_BALL = 20
 
 def require_enough_to_reweight(laws: Laws, ambiguity: Ambiguity) -> None:
     ball = ambiguity.ball
-    if not (isinstance(ball, Divergence) and ball.reach == "observed"):
+    reaches: list[Any] = [ball.reweighting(radius) for radius in ambiguity.radii]
+    if reaches[0] is None:
         return
     sizes = np.array([law.size for law in laws.laws])
     needed = np.array(
         [
-            samples_for_reweighting(radius / ball.curvature, size, len(law.weights))
-            for law, size, radius in zip(laws.laws, sizes, ambiguity.radii, strict=True)
+            samples_for_reweighting(reach, size, len(law.weights))
+            for law, size, reach in zip(laws.laws, sizes, reaches, strict=True)
         ]
     )
     if np.mean(sizes < needed) >= 0.5:
         worst = (needed - sizes).argmax()
+        name = (
+            f"{type(ball).__name__} at radius {ambiguity.radii[worst]:g}" if ball.has_radius else repr(ball)
+        )
         raise TooFewSamplesError(
-            f"A confidence interval under {type(ball).__name__} at radius {ambiguity.radii[worst]:g} needs "
-            f"{needed[worst]:,.0f} samples of a law, but has {sizes[worst]:,}: the worst case rests on the "
-            "few costliest. Collect more, or use a smaller radius or a Wasserstein ball."
+            f"A confidence interval under {name} needs {needed[worst]:,.0f} samples of a law, but has "
+            f"{sizes[worst]:,.0f}: the worst case rests on the few costliest. Collect more, or use a smaller "
+            f"{'radius' if ball.has_radius else 'set'} or a Wasserstein ball."
         )
 
 
@@ -77,7 +80,7 @@ class Reliance:
 
     def require_samples(self) -> None:
         least = 2
-        if not isinstance(self._ambiguity.ball, Nominal):
+        if not self._ambiguity.is_nominal:
             least = LEAST_SAMPLES if self._case.laws is None else _LEAST_SAMPLES_IN_A_BALL
         if (law := thinnest_law(self._visits, self._sizes, least)) is None:
             return

@@ -75,7 +75,7 @@ class RivalSearch:
         owners, places = np.nonzero(stage.available[states])
         slots = stage.available.shape[1]
         rows, bounds = states[owners] * slots + places, np.full((len(states), slots), np.inf)
-        if not stage.ambiguity.holds_back:
+        if not stage.has_lower_bounds:
             outcomes = stage.outcomes(rows, future)
             bounds[owners, places] = stage.worst(outcomes.batch, outcomes.radii).value
         elif stage.learns_from_solved_rows:

@@ -4,10 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robust_control.arrays import Bools, Floats, Ints
+from robust_control.arrays import Bools, Floats, Ints, offsets
 from robust_control.errors import ModelError
 from robust_control.inputs.foreign import as_pandas
 from robust_control.inputs.numbers import finite_floats
+from robust_control.sets.limit_arrays import centre_of_rows
+from robust_control.sets.probability_bounds import ProbabilityBounds
 from robust_control.tabular import payoffs
 from robust_control.tabular.labels import Labels
 from robust_control.tabular.rows import Entries, miss_one
@@ -31,12 +33,13 @@ def read_table(
     table, allowed = Table(frame, "The table"), _read_support(support)
     tables = [table, allowed] if allowed else [table]
     labels = read_labels(tables, states, actions)
-    amount = table.either(
-        "probability", "count", "For a log with one row for each event, use from_observations."
-    )
+    amount = _amount_column(table)
     row_keys = table.keys(labels)
     order = np.argsort(row_keys, kind="stable")
-    row_keys, row_amounts = row_keys[order], table.numbers(amount)[order]
+    row_keys, bounds = row_keys[order], None
+    if table.has("lower") and table.has("upper"):
+        bounds, centre = _read_bounds(table, row_keys, order, labels)
+    row_amounts = centre if amount == "bounds" else table.numbers(amount)[order]
     starts = np.flatnonzero(np.diff(row_keys, prepend=-1))
     keys, amounts, repeated = row_keys, row_amounts, len(starts) < len(row_keys)
     if repeated:
@@ -74,10 +77,47 @@ def read_table(
         noun: payoff,
         "support": support if isinstance(support, str) else _mask(listed),
     }
-    facts = {"states_declared": not counted or states is not None or allowed is not None}
+    facts: dict[str, Any] = {
+        "states_declared": not counted or states is not None or allowed is not None,
+        "bounds": bounds,
+    }
     if counted and support is None:
         facts["support_declared"] = False
     return Reading(labels, arguments, pairs, any(each.ranked for each in tables), doubtful, facts)
+
+
+def _amount_column(table: Table) -> str:
+    if table.has("probability") or table.has("count") or not (table.has("lower") and table.has("upper")):
+        return table.either(
+            "probability",
+            "count",
+            "An interval MDP has both 'lower' and 'upper'. For a log with one row for each event, use "
+            "from_observations.",
+        )
+    return "bounds"
+
+
+def _read_bounds(table: Table, keys: Ints, order: Ints, labels: Labels) -> tuple[ProbabilityBounds, Floats]:
+    """The set, and a law in it. `order` sorts the table's rows by their `keys`."""
+    from scipy import sparse
+
+    if (repeated := np.diff(keys) == 0).any():
+        raise ModelError(
+            f"The table bounds {labels.transition(keys[repeated.argmax()])} twice. Keep one row for it."
+        )
+    lower, upper = table.numbers("lower")[order], table.numbers("upper")[order]
+    if (bad := ~((lower >= 0) & (lower <= upper) & (upper <= 1))).any():
+        at = bad.argmax()
+        raise ModelError(
+            f"The bounds of {labels.transition(keys[at])} are {lower[at]:.9g} and {upper[at]:.9g} "
+            f"({bad.sum()} such rows). Give numbers with 0 ≤ lower ≤ upper ≤ 1."
+        )
+    shape = len(labels.states) * len(labels.actions), len(labels.states)
+    rows, successors = np.divmod(keys, shape[1])
+    starts = offsets(np.bincount(rows, minlength=shape[0]))
+    centre = centre_of_rows(starts, lower, upper, lambda row: f" of {labels.pair(row)}")
+    matrices = (sparse.csr_array((limits, successors, starts), shape) for limits in (lower, upper))
+    return ProbabilityBounds(*matrices), centre
 
 
 def read_log(

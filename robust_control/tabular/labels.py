@@ -34,9 +34,12 @@ class Labels:
     state_aliases: Sequence[Hashable] = field(default=(), compare=False)
     action_aliases: Sequence[Hashable] = field(default=(), compare=False)
 
-    def pair(self, row: Any) -> str:
+    def of_row(self, row: Any) -> tuple[Hashable, Hashable]:
         state, action = divmod(int(row), len(self.actions))
-        return f"state {self.states[state]!r}, action {self.actions[action]!r}"
+        return self.states[state], self.actions[action]
+
+    def pair(self, row: Any) -> str:
+        return "state {!r}, action {!r}".format(*self.of_row(row))
 
     def transition(self, key: Any) -> str:
         row, successor = divmod(int(key), len(self.states))

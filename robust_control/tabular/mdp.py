@@ -21,6 +21,7 @@ from robust_control.inputs.numbers import (
     probabilities,
 )
 from robust_control.models.criterion import Criterion, read_criterion
+from robust_control.sets.probability_bounds import ProbabilityBounds
 from robust_control.tabular import frames
 from robust_control.tabular.labels import BY_STATE, BY_TRANSITION, Labels, Roles
 from robust_control.tabular.rows import Entries, Layer, build_layer, measure, read_entries
@@ -52,6 +53,9 @@ class TabularMDP:
         average: Optimise the long-run average per stage.
         states: The states' labels; 0, 1, 2, ... by default.
         actions: The actions' labels.
+
+    Attributes:
+        bounds: The `ProbabilityBounds` that `from_table` read, to pass as the ball; otherwise None.
     """
 
     criterion: Criterion
@@ -68,6 +72,7 @@ class TabularMDP:
     untried_pair: str | None = None  # one that is unavailable only because the log does not show it
     logged: bool = False  # the counts come from trajectories, so their totals depend on the outcomes
     noisy_rewards: bool = False  # the rewards are means of logged values that differ
+    bounds: ProbabilityBounds | None = None
     # Kept only where labels or categories may have moved entries, for `version_1` to read them by position.
     arguments: dict[str, Any] | None = None
     reading: frames.Reading | None = None
@@ -102,8 +107,8 @@ class TabularMDP:
         if (transitions is None) == (counts is None):
             raise ModelError("Give exactly one of transitions= (probabilities) and counts= (observations).")
         what = "transitions" if counts is None else "counts"
-        matrices = _by_stage(transitions if counts is None else counts, criterion, what)
-        payoffs = _by_stage(cost if reward is None else reward, criterion, "the reward or cost")
+        matrices = each_stage(transitions if counts is None else counts, criterion, what)
+        payoffs = each_stage(cost if reward is None else reward, criterion, "the reward or cost")
         arrays = {
             what: transitions if counts is None else counts,
             "cost" if reward is None else "reward": cost if reward is None else reward,
@@ -146,7 +151,7 @@ class TabularMDP:
             layers=tuple(layers),
             estimates=tuple(estimates),
             stagewise_data=len(matrices) > 1,
-            terminal_costs=criterion.sign * self._by_state(terminal, "terminal", 0.0),
+            terminal_costs=criterion.sign * self.by_state(terminal, "terminal", 0.0),
             initial_weights=self.read_initial(initial),
             positions=self._read_positions(positions),
             positions_given=positions is not None,
@@ -169,6 +174,8 @@ class TabularMDP:
             frame: Columns `state`, `action`, `next_state` (or `idstatefrom`, `idaction`, `idstateto`),
                 `probability` or `count`, and `reward` or `cost`, in any order and letter case. A transition
                 that is listed twice gets the sum of its probabilities, and the mean reward under them.
+                Columns `lower` and `upper` become the model's `bounds`. With those, `probability` may be
+                left out, and is then their `centre`.
             support: By default the listed transitions. Also `"all"`, `"nominal"`, or a table of allowed
                 transitions, with a reward or cost column if rewards depend on the next state.
             reward: In place of the column, a function of `state`, `action` and optionally `next_state`.
@@ -334,7 +341,7 @@ class TabularMDP:
         if initial is None:
             return np.full(count, 1 / count)
         if isinstance(initial, Mapping) or (not isinstance(initial, tuple) and np.ndim(initial) > 0):
-            weights = self._by_state(initial, "initial", 0.0)
+            weights = self.by_state(initial, "initial", 0.0)
             if abs(weights.sum() - 1) > 1e-3:
                 raise ModelError(
                     f"initial's probabilities sum to {weights.sum():g}, not 1. For several equally likely "
@@ -346,7 +353,7 @@ class TabularMDP:
             float
         )
 
-    def _by_state(self, values: Any, what: str, default: float | None) -> Floats:
+    def by_state(self, values: Any, what: str, default: float | None) -> Floats:
         """One entry for each state. Without a default, entries may be vectors and none may be left out."""
         values = self.labels.by_state(values, what)
         if isinstance(values, Mapping):
@@ -363,7 +370,7 @@ class TabularMDP:
 
     def _read_positions(self, positions: Any) -> Floats | None:
         if positions is not None:
-            return self._by_state(positions, "positions", None).reshape(self.shape[0], -1)
+            return self.by_state(positions, "positions", None).reshape(self.shape[0], -1)
         for labels in (self.labels.state_aliases, self.labels.states):
             if labels and not isinstance(labels, range) and all(map(is_number, labels)):
                 numbers = np.array(labels, dtype=np.float64)
@@ -375,7 +382,7 @@ class TabularMDP:
         return f"TabularMDP({self.shape[0]:,} states, {self.shape[1]:,} actions; {self.criterion})"
 
 
-def _by_stage(value: Any, criterion: Criterion, what: str) -> tuple[Any, ...]:
+def each_stage(value: Any, criterion: Criterion, what: str) -> tuple[Any, ...]:
     if not isinstance(value, PerStage):
         return (value,)
     if len(value) != criterion.horizon:

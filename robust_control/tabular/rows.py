@@ -10,9 +10,8 @@ from robust_control.arrays import Array, Bools, Columns, Floats, Ints, offsets
 from robust_control.errors import ModelError
 from robust_control.inputs.numbers import as_floats
 from robust_control.runtime.memory import require_memory
+from robust_control.sets.outcome_arrays import is_sparse, rounding_allowance
 from robust_control.tabular.labels import Labels
-
-_TYPED_DIGITS = 1e-6  # a probability may have been typed with six decimals
 
 
 class Entries(NamedTuple):
@@ -102,10 +101,6 @@ class Layer:
         return replace(self, probabilities=probabilities, totals=totals)
 
 
-def is_sparse(matrix: Any) -> bool:
-    return hasattr(matrix, "tocsr")
-
-
 def measure(matrix: Any, what: str) -> tuple[int, int]:
     """The numbers of states and actions."""
     shape = matrix.shape if is_sparse(matrix) else as_floats(matrix, what).shape
@@ -117,14 +112,16 @@ def measure(matrix: Any, what: str) -> tuple[int, int]:
     raise ModelError(f"{what} has shape {shape}. It must be (S, A, S), or sparse (S*A, S).{hint}")
 
 
+def require_shape(matrix: Any, labels: Labels, what: str) -> None:
+    if (found := measure(matrix, what)) != (shape := (len(labels.states), len(labels.actions))):
+        raise ModelError(f"{what} has (S, A) = {found}, but the model has {shape}. Make them agree.")
+
+
 def read_entries(matrix: Any, labels: Labels, what: str) -> Entries:
     if isinstance(matrix, Entries):
         return matrix
     states, actions, matrix = len(labels.states), len(labels.actions), labels.aligned(matrix, what)
-    if (found := measure(matrix, what)) != (states, actions):
-        raise ModelError(
-            f"{what} has (S, A) = {found}, but the model has {(states, actions)}. Make them agree."
-        )
+    require_shape(matrix, labels, what)
     if not is_sparse(matrix):
         flat = as_floats(matrix, what).ravel()
         keys = np.flatnonzero(flat)
@@ -244,4 +241,4 @@ def _row_totals(given: Entries, usable: Bools, counted: bool, labels: Labels) ->
 
 def miss_one(totals: Floats, rows: Ints) -> Bools:
     """The rows whose probabilities miss 1 by more than rounding. `rows` holds the row of each entry."""
-    return np.abs(totals - 1) > np.minimum(_TYPED_DIGITS * np.bincount(rows, minlength=len(totals)), 1e-3)
+    return np.abs(totals - 1) > rounding_allowance(np.bincount(rows, minlength=len(totals)))

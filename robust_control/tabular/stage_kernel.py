@@ -1,7 +1,8 @@
 """Outcomes and expectations of a tabular model's sparse rows.
 
 A row without observations has the whole simplex on its support, so all its mass goes to nature's favourite.
-`favourite` is that state among all of them, or -1 if rows are confined to their listed successors.
+`favourites` are the states that nature would most like to reach, best first. There are none if rows are
+confined to their listed successors.
 """
 
 from typing import Any
@@ -48,13 +49,25 @@ def _fetch_ahead(
         _prefetch(successors, first + 12 * step)
 
 
+@helper
+def _lists(successors: Columns, state: int) -> bool:
+    low, high = 0, len(successors)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if successors[middle] < state else (low, middle)
+    return low < len(successors) and successors[low] == state
+
+
 @kernel
 def outcomes(
     rows: Ints, bounds: Ints, successors: Columns, probabilities: Floats, pair_costs: Floats,
-    entry_costs: Floats, unobserved: Bools, future: Floats, side: float, favourite: int,
+    entry_costs: Floats, unobserved: Bools, future: Floats, side: float, favourites: Columns, repeat: bool,
     order: Columns, rank: Columns, start: Ints, z: Floats, weights: Floats, targets: Columns,
 ) -> None:  # fmt: skip
-    """Each row's listed successors and then the favourite or, if `order` is not empty, every state in it."""
+    """Each row's listed successors and then favourites or, if `order` is not empty, every state in it.
+
+    A favourite that the row already lists is skipped, unless it may `repeat`.
+    """
     for r in range(len(rows)):
         _fetch_ahead(rows, r, bounds, pair_costs, successors, probabilities)
         row, at = index(rows[r]), index(start[r])
@@ -74,12 +87,13 @@ def outcomes(
                 z[at + k] = side * (cost + future[successors[first + k]])
             for k in range(count if len(entry_costs) else index(0)):
                 z[at + k] += side * entry_costs[first + k]
-            if width > count:
-                z[at + count], weights[at + count], targets[at + count] = (
-                    side * (cost + future[favourite]),
-                    0.0,
-                    favourite,
-                )
+            filled = at + count
+            for state in favourites:
+                if filled == at + width:
+                    break
+                if repeat or not _lists(successors[first : first + count], state):
+                    z[filled], weights[filled], targets[filled] = side * (cost + future[state]), 0.0, state
+                    filled += index(1)
         if unobserved[row]:
             best = at
             for k in range(at, at + width):
@@ -90,14 +104,14 @@ def outcomes(
 @summing_kernel
 def expect(
     rows: Ints, bounds: Ints, successors: Columns, probabilities: Floats, mean_costs: Floats,
-    entry_costs: Floats, unobserved: Bools, future: Floats, side: float, favourite: int, means: Floats,
+    entry_costs: Floats, unobserved: Bools, future: Floats, side: float, favourites: Columns, means: Floats,
 ) -> None:  # fmt: skip
     for r in range(len(rows)):
         _fetch_ahead(rows, r, bounds, mean_costs, successors, probabilities)
         row = index(rows[r])
         first, last, total = index(bounds[row]), index(bounds[row + index(1)]), 0.0
         if unobserved[row]:
-            total = side * future[favourite] if favourite >= 0 else -np.inf
+            total = side * future[favourites[0]] if len(favourites) else -np.inf
             for k in range(first, last):
                 cost = entry_costs[k] if len(entry_costs) else 0.0
                 total = max(total, side * (cost + future[successors[k]]))
