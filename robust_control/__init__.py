@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from robust_control.errors import ConvergenceError, ModelError
-from robust_control.inputs.containers import Conditional, Empirical, PerStage
+from robust_control.inputs.containers import Censored, Conditional, Empirical, PerStage
 from robust_control.loading import load
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import Finite, Integers, Interval
@@ -31,6 +31,7 @@ __all__ = [
     "Ball",
     "BoundedLipschitz",
     "Burg",
+    "Censored",
     "Conditional",
     "ConfidenceInterval",
     "ConvergenceError",

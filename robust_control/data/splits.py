@@ -1,10 +1,12 @@
 """How the stage or a state variable selects among laws."""
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from robust_control.arrays import Floats, Ints
+from robust_control.arrays import Floats, Ints, offsets
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +18,15 @@ class Split:
     edges: Floats  # a value on an edge belongs to the bin below
     binned: bool = False  # a bin spans many values of a continuous state
     knots: Floats | None = None  # for each bin, where its law applies unmixed
+    cycle: int | None = None  # t starts again after so many stages
+    by_stage: tuple["Split", ...] = ()  # if each stage has its own bins; `edges` and `knots` then pool theirs
+
+    @property
+    def count(self) -> int:
+        return len(self.edges) + 1
+
+    def at(self, stage: int) -> "Split":
+        return self.by_stage[stage] if self.by_stage else self
 
     def blend(self, values: Floats) -> tuple[Ints, Floats]:
         """The bins that each value faces and their shares: `(n, 2)` with knots, and otherwise `(n, 1)`."""
@@ -26,6 +37,44 @@ class Split:
         widths = np.where(upper > lower, self.knots[upper] - self.knots[lower], np.inf)
         share = np.clip((values - self.knots[lower]) / widths, 0, 1)
         return np.stack([lower, upper], axis=1), np.stack([1 - share, share], axis=1)
+
+
+class Layout(NamedTuple):
+    """How the states select among the laws of one stage."""
+
+    splits: tuple[Split, ...]
+    laws: Ints  # the index of the law for each combination of bins, with the last split's changing fastest
+
+    def groups(self, states: Floats) -> Ints:
+        places = np.zeros(len(states), dtype=np.int64)
+        for split in self.splits:
+            places = places * split.count + np.searchsorted(split.edges, states[:, split.axis])
+        return self.laws[places]
+
+    def mixture(self, states: Floats) -> tuple[Ints, Floats]:
+        places, shares = np.zeros((len(states), 1), dtype=np.int64), np.ones((len(states), 1))
+        for split in self.splits:
+            bins, parts = split.blend(states[:, split.axis])
+            shape = len(states), places.shape[1] * bins.shape[1]
+            places = (places[:, :, None] * split.count + bins[:, None]).reshape(shape)
+            shares = (shares[:, :, None] * parts[:, None]).reshape(shape)
+        return self.laws[places], shares
+
+
+def layouts(splits: tuple[Split, ...]) -> list[Layout]:
+    """One for each stage until they repeat.
+
+    Laws are numbered in the order of the splits, or stage by stage if each stage has its own bins.
+    """
+    of_states = tuple(split for split in splits if split.axis is not None)
+    if stages := max((len(split.by_stage) for split in splits), default=0):
+        own = [tuple(split.at(t) for split in of_states) for t in range(stages)]
+        firsts = offsets(np.array([math.prod(split.count for split in each) for each in own]))
+        return [Layout(each, np.arange(firsts[t], firsts[t + 1])) for t, each in enumerate(own)]
+    shape = [split.count for split in splits]
+    stage_first = np.argsort([split.axis is not None for split in splits], kind="stable")
+    laws = np.arange(math.prod(shape)).reshape(shape).transpose(stage_first)
+    return [Layout(of_states, row) for row in laws.reshape(-1, math.prod(each.count for each in of_states))]
 
 
 def blended_bins(observed: Floats, samples: Floats, bins: int) -> tuple[Floats, Floats]:

@@ -61,16 +61,17 @@ def places_of(wanted: Sequence[Hashable], own: Sequence[Hashable]) -> Ints | Non
     return places if np.array_equal(np.sort(places), np.arange(len(own))) else None
 
 
-def _row_index(column: Any) -> Any:
+def row_index(column: Any) -> Any:
+    """The labels of a column's rows, or None. `Censored` keeps those of its sales."""
     if hasattr(column, "iloc"):
         return column.index
     is_data_array = hasattr(column, "dims") and getattr(column, "ndim", 0) > 0
-    return column.indexes.get(column.dims[0]) if is_data_array else None
+    return column.indexes.get(column.dims[0]) if is_data_array else getattr(column, "row_labels", None)
 
 
 def require_aligned(columns: Iterable[Any], what: str) -> None:
     """Series are paired by position. The same labels in another order show that one was sorted alone."""
-    indexes = [index for index in map(_row_index, columns) if index is not None]
+    indexes = [index for index in map(row_index, columns) if index is not None]
     for other in indexes[1:]:
         first = indexes[0]
         if (
@@ -87,10 +88,10 @@ def require_aligned(columns: Iterable[Any], what: str) -> None:
 
 def weight_order(weights: Any, columns: list[Any], points: Array) -> Ints | slice:
     """The place of each point's weight. Labelled weights follow the points' index, or the points."""
-    own = _row_index(weights)
+    own = row_index(weights)
     if own is None:
         return slice(None)
-    index = next((index for index in map(_row_index, columns) if index is not None), None)
+    index = next((index for index in map(row_index, columns) if index is not None), None)
     if index is not None and index.equals(own):
         return slice(None)
     labels = own.tolist()

@@ -1,6 +1,6 @@
 """Splitting and redrawing the data of either kind of model."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robust_control.arrays import Array, Floats, Ints
-from robust_control.data.laws import Laws, read_laws, sample_law
+from robust_control.data.laws import Law, Laws, read_laws, sample_law
+from robust_control.data.sources import Points
 from robust_control.errors import ModelError
 from robust_control.inputs.numbers import whole_number
 from robust_control.models.problem import Problem
 from robust_control.solving import Model, check_model
 from robust_control.tabular.mdp import TabularMDP
 from robust_control.tabular.rows import Layer
+
+_MOST_DEALT = 10**9 - 1  # where NumPy's law of draws without replacement stops
 
 
 class Case(NamedTuple):
@@ -40,7 +43,10 @@ class Case(NamedTuple):
             return np.array([law.size for law in self.laws.laws], dtype=np.float64)
         if self.laws is not None and not self.model.disturbances:
             raise ModelError(f"{what} is about the data, but the problem has no disturbances.")
-        raise ModelError(f"{what} needs observations: samples as data=, or a TabularMDP built from counts.")
+        raise ModelError(
+            f"{what} needs observations: samples or rc.Empirical(points, weights, sample_size=) as data=, "
+            "or a TabularMDP built from counts."
+        )
 
     @property
     def observed_points(self) -> int:
@@ -52,7 +58,7 @@ class Case(NamedTuple):
     def redrawn(self, rng: np.random.Generator, size: int | None = None) -> "Case":
         """`size` new draws from each law, or a bootstrap resample of the same size."""
         if self.laws is not None:
-            return self._with_samples([law.draw(rng, size or law.size or 0) for law in self.laws.laws])
+            return self._with_laws(_redrawn(law, rng, size) for law in self.laws.laws)
         counts = []
         for layer in self.model.estimates:
             totals = layer.totals if size is None else size * (layer.available.ravel() & ~layer.unobserved)
@@ -66,11 +72,9 @@ class Case(NamedTuple):
             )
         return Case(self.model.with_counts(counts, fresh=size is not None), None)
 
-    def _with_samples(self, samples: list[Floats]) -> "Case":
+    def _with_laws(self, laws: Iterable[Law]) -> "Case":
         assert self.laws is not None
-        # Draws are independent by construction, and the order of a fold says nothing about the data.
-        laws = tuple(sample_law(part, self.model.flat.disturbances, independent=True) for part in samples)
-        return Case(self.model, replace(self.laws, laws=laws, series=None))
+        return Case(self.model, replace(self.laws, laws=tuple(laws), series=None))
 
     def folds(self, folds: Any, shuffle: bool, rng: np.random.Generator) -> Iterator[tuple["Case", "Case"]]:
         """Pairs of training and held-out data. Each law is split by itself."""
@@ -89,28 +93,70 @@ class Case(NamedTuple):
                 raise ModelError(
                     f"folds={count} needs that many samples of each law, but one has {least}. Use fewer."
                 )
-            samples: list[Any] = [law.samples for law in self.laws.laws]
-            parts = [np.array_split(rng.permutation(each) if shuffle else each, count) for each in samples]
-            for k in range(count):
-                training = [np.concatenate(each[:k] + each[k + 1 :]) for each in parts]
-                yield self._with_samples(training), self._with_samples([each[k] for each in parts])
+            each_law = [
+                _weighted_folds(law, count, rng)
+                if law.observations is None
+                else _observed_folds(
+                    law, rng.permutation(law.observations) if shuffle else law.observations, count
+                )
+                for law in self.laws.laws
+            ]
+            for pairs in zip(*each_law, strict=True):
+                training, held_out = zip(*pairs, strict=True)
+                yield self._with_laws(training), self._with_laws(held_out)
 
     def _subset(self, indices: Any) -> "Case":
         if self.laws is None:
             raise ModelError("Counts have no order, so folds cannot index them. Give a number of folds.")
+        observed = [law.observations for law in self.laws.laws if law.observations is not None]
+        if len(observed) < len(self.laws.laws):
+            raise ModelError(
+                "Weighted points are not samples, so folds cannot index them. Give a number of folds."
+            )
         try:
             if self.laws.series is None:
-                samples = [law.samples[indices] for law in self.laws.laws if law.samples is not None]
+                parts = [each[indices] for each in observed]
             else:
                 series, groups = (array[indices] for array in self.laws.series)
-                samples = [series[groups == k] for k in range(len(self.laws.laws))]
+                parts = [series[groups == k] for k in range(len(self.laws.laws))]
         except IndexError as error:
             raise ModelError(f"folds does not index the samples: {error}. Correct the indices.") from None
-        if not all(part.ndim == 2 and len(part) for part in samples):
+        if not all(part.ndim == 2 and len(part) for part in parts):
             raise ModelError(
                 "A part of folds leaves a law without samples. Give each part some of every group."
             )
-        return self._with_samples(samples)
+        return self._with_laws(map(Law.resampled, self.laws.laws, parts))
+
+
+def _redrawn(law: Law, rng: np.random.Generator, size: int | None) -> Law:
+    if size is not None:
+        return sample_law(law.draw(rng, size), law.source.spaces, independent=True)
+    if (observed := law.observations) is not None:
+        return law.resampled(observed[rng.integers(len(observed), size=len(observed))])
+    return _counted(law, rng.multinomial(law.size or 0, law.source.on(law.finest).weights))
+
+
+def _counted(law: Law, counts: Ints) -> Law:
+    """The law of a sample in which each of the weighted points occurs so often."""
+    size, points = int(counts.sum()), law.source.on(law.finest).points
+    return Law(Points(points, counts / size, law.source.spaces), sample_size=size)
+
+
+def _observed_folds(law: Law, observations: Floats, folds: int) -> Iterator[tuple[Law, Law]]:
+    parts = np.array_split(observations, folds)
+    for k, held_out in enumerate(parts):
+        yield law.resampled(np.concatenate(parts[:k] + parts[k + 1 :])), law.resampled(held_out)
+
+
+def _weighted_folds(law: Law, folds: int, rng: np.random.Generator) -> Iterator[tuple[Law, Law]]:
+    """The weights are rounded to the counts of a sample, which is dealt out at random."""
+    size, totals = min(law.size or 0, _MOST_DEALT), np.cumsum(law.source.on(law.finest).weights)
+    counts = np.diff(np.rint(size * totals), prepend=0).astype(np.int64)
+    pool = counts.copy()
+    for k in range(folds):
+        held_out = rng.multivariate_hypergeometric(pool, pool.sum() // (folds - k))
+        pool -= held_out
+        yield _counted(law, counts - held_out), _counted(law, held_out)
 
 
 def _deal(layer: Layer, masses: Array, totals: Array, draw: Callable[[Array, Array, Ints], Ints]) -> Ints:
@@ -130,8 +176,8 @@ def _deal(layer: Layer, masses: Array, totals: Array, draw: Callable[[Array, Arr
 
 
 def _take(rng: np.random.Generator, own: Ints, rest: Ints, count: Ints) -> Ints:
-    """How many of `count` draws without replacement come from `own`. NumPy's exact law stops at 1e9."""
-    if max(own.max(initial=0), rest.max(initial=0)) < 10**9:
+    """How many of `count` draws without replacement come from `own`."""
+    if max(own.max(initial=0), rest.max(initial=0)) <= _MOST_DEALT:
         return rng.hypergeometric(own, rest, count)
     return np.clip(rng.binomial(count, own / (own + rest)), count - rest, own)
 

@@ -79,7 +79,7 @@ def select_radius(
     Args:
         model: A `Problem`, or a `TabularMDP` built from counts.
         ball: The family, such as `rc.Wasserstein()`.
-        data: A `Problem`'s samples.
+        data: A `Problem`'s samples, `Censored` sales, or an `Empirical` with a `sample_size`.
         radii: The candidates. By default 0, and eight that shift a mean by 1/8 to 16 standard errors.
         method: `"cross_validation"` takes the best mean score on held-out data, and the smaller radius in a
             tie. `"bootstrap"` takes the least radius whose promise holds in enough resamples.

@@ -18,7 +18,7 @@ from robust_control.grid.values import GridValues
 from robust_control.runtime.workers import Workers
 from robust_control.sets.ambiguity import Ambiguity
 from robust_control.sets.divergences import Divergence
-from robust_control.storage import signature
+from robust_control.storage import parameter_file, signature
 from robust_control.storage.law_file import pack_laws, unpack_laws
 from robust_control.storage.netcdf import Contents
 
@@ -57,7 +57,7 @@ def pack(look: GridLookAhead, values: GridValues) -> Contents:
             "passed": list(plan.passed),
         },
     }
-    return Contents(description, arrays)
+    return Contents(description, arrays) | parameter_file.pack(look.problem)
 
 
 def unpack(

@@ -1,6 +1,6 @@
 """The data's laws in a file."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,22 @@ def pack_laws(laws: Laws, arrays: dict[str, Array]) -> dict[str, Any]:
     return {
         "lengths": lengths,
         "independent": [law.independent for law in laws.laws],
-        "splits": [asdict(split) for split in laws.splits],
+        "sample_sizes": [law.sample_size for law in laws.laws],
+        "splits": [_describe(split) for split in laws.splits],
     }
+
+
+def _describe(split: Split) -> dict[str, Any]:
+    """Keys that came later are written only where they are used."""
+    optional = {"cycle": split.cycle, "by_stage": [_describe(each) for each in split.by_stage]}
+    usual = {name: value for name, value in vars(split).items() if name not in optional}
+    return usual | {name: value for name, value in optional.items() if value}
+
+
+def _read_split(description: dict[str, Any]) -> Split:
+    parts: dict[str, Any] = description | {"by_stage": tuple(map(_read_split, description.get("by_stage", ())))}
+    parts |= {name: np.array(each, np.float64) for name, each in parts.items() if isinstance(each, list)}
+    return Split(**parts)
 
 
 def unpack_laws(description: dict[str, Any], arrays: dict[str, Array], spaces: Spaces) -> Laws:
@@ -34,14 +48,12 @@ def unpack_laws(description: dict[str, Any], arrays: dict[str, Array], spaces: S
         for each, start, length in zip(held, starts, lengths, strict=False):
             if length:
                 each[part] = arrays[f"law_{part}"][start:][:length]
-    splits = tuple(
-        Split(**split | {k: np.array(v, dtype=np.float64) for k, v in split.items() if isinstance(v, list)})
-        for split in description["splits"]
-    )
+    splits = tuple(map(_read_split, description["splits"]))
     series = (arrays["series_samples"], arrays["series_groups"]) if "series_samples" in arrays else None
     vouched = description.get("independent", [False] * len(held))
+    sizes = description.get("sample_sizes", [None] * len(held))
     laws = (
-        replace(Law.from_arrays(each, spaces), independent=own)
-        for each, own in zip(held, vouched, strict=True)
+        replace(Law.from_arrays(each, spaces), independent=own, sample_size=size)
+        for each, own, size in zip(held, vouched, sizes, strict=True)
     )
     return Laws(tuple(laws), splits, series)

@@ -108,11 +108,17 @@ def grid_behaviour(look: GridLookAhead, probes: Floats) -> dict[str, Floats]:
                     np.zeros((defined.sum(), 1)),
                     found,
                 )
-    numeric = {k: np.ravel(v) for k, v in problem.parameters.items() if is_number(v) or hasattr(v, "ndim")}
-    found["parameters"] = [np.zeros(1)] + [
-        numeric[k] for k in sorted(numeric) if numeric[k].dtype.kind in "bif"
-    ]
+    found["parameters"] = [np.zeros(1), *map(np.ravel, numeric_parameters(problem).values())]
     return {name: np.concatenate(parts).astype(np.float64) for name, parts in found.items()}
+
+
+def numeric_parameters(problem: Problem) -> dict[str, Any]:
+    """Those that are compared in full, in the order of their names."""
+    return {
+        name: value
+        for name, value in sorted(problem.parameters.items())
+        if (is_number(value) or hasattr(value, "ndim")) and np.ravel(value).dtype.kind in "bif"
+    }
 
 
 def _try_step(

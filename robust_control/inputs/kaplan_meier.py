@@ -1,0 +1,61 @@
+"""The law of demand, from sales that stop at the stock.
+
+Kaplan and Meier's estimate is followed as far as the days identify it. Beyond that, demand keeps the hazard
+rate that it last showed: an exponential tail, or for whole numbers a geometric one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from robust_control.arrays import Bools, Floats
+
+# Past a value at which most days sold out, a few days would stand for them all. One day may stand for:
+_MOST_PROBABILITY, _MOST_DAYS = 0.05, 4  # whichever is more
+_FITTED_SHARE, _LEAST_FITTED = 0.25, 10  # of the fully seen days, the highest give the tail's rate
+
+
+class KaplanMeier(NamedTuple):
+    values: Floats  # the distinct sales up to the tail's start
+    masses: Floats  # the estimate's probability of each, or 0 for the tail's start
+    sizes: Floats  # at each: how many uncensored days would show its hazard as precisely
+    tail_share: float  # the probability of the last value or more, if the days do not say how it is spread
+    tail_rate: float  # NaN if no day shows one
+    whole: bool  # all sales are whole numbers
+
+
+def kaplan_meier(sales: Floats, sold_out: Bools) -> KaplanMeier:
+    """On a day that sold out, demand was at least the sales."""
+    from scipy import stats
+
+    values, ranks = np.unique(sales, return_inverse=True)
+    # SciPy takes a censored value to be exceeded, so it goes just below its ties.
+    places, own = 2 * ranks - sold_out, 2 * np.arange(len(values))
+    curve = stats.ecdf(stats.CensoredData(places[~sold_out], right=places[sold_out])).sf
+    survival = np.append(1, curve.probabilities)
+    reaching, passing = (survival[np.searchsorted(curve.quantiles, own, side)] for side in ("left", "right"))
+    sizes = (len(sales) - np.searchsorted(np.sort(places), own)) / reaching
+
+    unidentified = sizes < min(1 / _MOST_PROBABILITY, len(sales) / _MOST_DAYS)
+    unidentified[-1] |= sold_out[ranks == len(values) - 1].any()
+    masses, whole = reaching - passing, bool((values == np.rint(values)).all())
+    if not unidentified.any():
+        return KaplanMeier(values, masses, sizes, 0.0, np.nan, whole)
+    start = int(unidentified.argmax())
+    return KaplanMeier(
+        values[: start + 1],
+        np.append(masses[:start], 0),
+        np.append(sizes[:start], sizes[max(start - 1, 0)]),
+        float(reaching[start]),
+        _last_rate(np.minimum(sales, values[start]), ~sold_out & (ranks < start), whole),
+        whole,
+    )
+
+
+def _last_rate(reached: Floats, seen: Bools, whole: bool) -> float:
+    """The maximum likelihood estimate of a constant hazard, over the highest of the days that were `seen`."""
+    if not len(demands := np.sort(reached[seen])):
+        return np.nan
+    threshold = demands[-max(int(_FITTED_SHARE * len(demands)), _LEAST_FITTED) :][0]
+    rate = np.count_nonzero(demands >= threshold) / np.maximum(reached - threshold, 0).sum()
+    return float(np.log1p(rate) if whole else rate)
