@@ -13,7 +13,7 @@ from robust_control.sets.base import Ball, WorstCase
 from robust_control.sets.divergences import KL, Burg, Hellinger, NeymanChiSquared, PearsonChiSquared
 from robust_control.sets.rectangular import SRectangular
 from robust_control.sets.transport import BoundedLipschitz, Prokhorov, TotalVariation, Wasserstein
-from robust_control.simulation import simulate
+from robust_control.simulation import Rolling, simulate, summary
 from robust_control.solution import Solution, TabularSolution
 from robust_control.solving import evaluate, solve
 from robust_control.statistics.intervals import ConfidenceInterval, confidence_interval
@@ -48,6 +48,7 @@ __all__ = [
     "Prokhorov",
     "RadiusSelection",
     "RegretBound",
+    "Rolling",
     "SRectangular",
     "Solution",
     "TabularMDP",
@@ -68,6 +69,7 @@ __all__ = [
     "simulate",
     "solve",
     "studies",
+    "summary",
 ]
 
 

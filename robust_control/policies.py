@@ -1,8 +1,9 @@
 """Every form in which a user may give a policy, in the one form that stages take."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from types import MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +17,10 @@ from robust_control.functions.snapshot import Snapshot
 from robust_control.functions.steps import everything_seen
 from robust_control.functions.user_function import Recipe, UserFunction
 from robust_control.grid.look_ahead import GridPolicy
+from robust_control.grid.mover import Rule
 from robust_control.grid.region import NEAR, ON_EDGE
 from robust_control.inputs.containers import PerStage
-from robust_control.inputs.numbers import finite_floats, label_array
+from robust_control.inputs.numbers import finite_floats, label_array, whole_number
 from robust_control.inputs.signatures import signature_of
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import Spaces, decode_columns, recode
@@ -29,6 +31,37 @@ from robust_control.solution.problem import ProblemSolution
 from robust_control.tabular.mdp import TabularMDP, as_labels
 
 _POLICY = "the policy"
+
+
+class Rolling:
+    """A policy for `simulate` that plans again at regular steps, from what has been seen by then.
+
+    Args:
+        plan: A function of `(step, seen)` that returns a policy whose `t=0` is that step. `step` counts from
+            0 at the start of the simulation. `seen` has the run's disturbances before that step, one row
+            each: an array for one variable, and a DataFrame for several. For a tabular model it has the next
+            states. Each run plans for itself, except that all share the plan of step 0.
+        every: The number of steps for which a plan is followed.
+    """
+
+    def __init__(self, plan: Callable[[int, Any], Any], every: int = 7) -> None:
+        try:
+            signature_of(plan).bind(0, None)
+        except (TypeError, ValueError):
+            raise ModelError(
+                f"Rolling takes a function plan(step, seen) that returns a policy, not {plan!r:.60}."
+            ) from None
+        self.plan, self.every = plan, whole_number(every, "every", least=1)
+
+    def __repr__(self) -> str:
+        return f"Rolling({getattr(self.plan, '__name__', 'plan')}, every={self.every})"
+
+
+class Span(NamedTuple):
+    """The part of a simulation that a plan serves."""
+
+    start: int  # the model's stage, before it wraps, that is the plan's t=0
+    steps: int
 
 
 def underlying(policy: Any) -> Any:
@@ -44,6 +77,24 @@ def _wrong_kind() -> ModelError:
     return ModelError(
         "The policy solves another kind of model. Use one from a model with the same states and actions."
     )
+
+
+def _refuse_rolling(policy: Any) -> None:
+    if isinstance(policy, Rolling):
+        raise ModelError(
+            "A Rolling policy depends on the history, so only simulate can run it, and as a whole policy. "
+            "Its plan must return an ordinary one: a solution, a function, or a pair of them."
+        )
+
+
+def check_span(policy: Any, span: Span) -> None:
+    """A plan must last until the next one."""
+    for each in map(underlying, policy if isinstance(policy, tuple) else [policy]):
+        if isinstance(each, Solution) and (each.criterion.horizon or span.steps) < span.steps:
+            raise ModelError(
+                f"The plan covers only {each.criterion.horizon} stages, but is followed for {span.steps}. "
+                "Lengthen its horizon, or lower every=."
+            )
 
 
 def check_stages(policy: Any, model: Problem | TabularMDP) -> None:
@@ -64,8 +115,10 @@ def check_stages(policy: Any, model: Problem | TabularMDP) -> None:
 class _SolvedRules:
     """A solution acts by its own model and data; variables are matched by name."""
 
-    def __init__(self, solution: ProblemSolution, problem: Problem, kind: str, threads: int | None) -> None:
-        """`kind` is that of the decisions wanted of it: "actions" or "recourse"."""
+    def __init__(
+        self, solution: ProblemSolution, problem: Problem, kind: str, threads: int | None, start: int
+    ) -> None:
+        """`kind` is that of the decisions wanted: "actions" or "recourse". Its t=0 is the stage `start`."""
         own, other = solution.model, problem
         seen = set(own.flat.states) | (set(everything_seen(own)) if kind == "recourse" else set())
         if (
@@ -80,7 +133,10 @@ class _SolvedRules:
                 f"names.{advice}"
             )
         self.solution, self.problem, self._threads = solution, problem, threads
-        self.timed = solution.criterion.timed
+        self.timed, self._start = solution.criterion.timed, start
+
+    def _stage(self, t: int) -> int:
+        return self.solution.criterion.stage_of(t - self._start)
 
     def _own(self, codes: Floats, columns: Spaces, wanted: Spaces) -> Floats:
         if list(columns.items()) == list(wanted.items()):
@@ -102,34 +158,38 @@ class _SolvedRules:
     def actions(self, states: Floats, t: int) -> Floats:
         own, other = self.solution.model.flat, self.problem.flat
         states = self._own(states, other.states, own.states)
-        codes = self.solution.actions(states, self.solution.criterion.stage_of(t), self._threads)
+        codes = self.solution.actions(states, self._stage(t), self._threads)
         return recode(codes, own.actions, other.actions, "The policy's action")
 
     def recourse(self, seen: Floats, t: int) -> Floats:
         own, columns = self.solution.model.flat, everything_seen(self.problem)
         states, actions, points = (self._own(seen, columns, wanted) for wanted in own[:3])
-        codes = self.solution.responses(
-            states, actions, points, self.solution.criterion.stage_of(t), self._threads
-        )
+        codes = self.solution.responses(states, actions, points, self._stage(t), self._threads)
         return recode(codes, own.recourse, self.problem.flat.recourse, "The policy's recourse")
 
 
 class _FunctionRule:
-    """A function of the user's that gives some `decisions` from what is `seen`."""
+    """A function of the user's that gives some `decisions` from what is `seen`.
 
-    def __init__(self, function: Any, problem: Problem, seen: Spaces, decisions: Spaces) -> None:
+    With `own_t`, it takes that as its `t`. The derived quantities that it takes keep the model's.
+    """
+
+    def __init__(
+        self, function: Any, problem: Problem, seen: Spaces, decisions: Spaces, own_t: int | None = None
+    ) -> None:
         if not callable(function):
             raise ModelError(
                 "A Problem's policy must be a solution or a function such as `lambda "
                 f"{next(iter(problem.states))}: ...`, not a {type(function).__name__}. Give several "
                 "as a dict."
             )
-        self._arguments = (function := Snapshot().of(function)), problem, dict(seen), dict(decisions)
-        formulas = {
-            **problem.formulas.by_key,
-            _POLICY: problem.formulas.read("policy", function, variables(seen)),
-        }
-        recipe = Recipe(formulas, {_POLICY: Results(decisions)})
+        self._arguments = (function := Snapshot().of(function)), problem, dict(seen), dict(decisions), own_t
+        if own_t is None:
+            formula = problem.formulas.read("policy", function, variables(seen))
+        else:
+            formula = problem.formulas.read("policy", partial(function, t=own_t), variables(seen))
+            formula = formula._replace(takes=tuple(name for name in formula.takes if name != "t"))
+        recipe = Recipe({**problem.formulas.by_key, _POLICY: formula}, {_POLICY: Results(decisions)})
         self.evaluators = Evaluators(UserFunction("policy", recipe, (seen,), problem.parameters))
         self._criterion = problem.criterion
 
@@ -140,11 +200,27 @@ class _FunctionRule:
         return _FunctionRule, tuple(map(Portable, self._arguments))
 
 
+def _takes_t(function: Any) -> bool:
+    try:
+        signature_of(function).bind_partial(t=0)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _restarted(function: Any, problem: Problem, seen: Spaces, decisions: Spaces, start: int) -> Rule:
+    """A function whose t=0 is the stage `start`."""
+    function = Snapshot().of(function)
+    return lambda codes, t: _FunctionRule(function, problem, seen, decisions, t - start)(codes, t)
+
+
 def _no_action(states: Floats, t: int) -> Floats:
     return np.zeros((len(states), 1))
 
 
-def read_grid_policy(policy: Any, problem: Problem, threads: int | None = None) -> GridPolicy:
+def read_grid_policy(
+    policy: Any, problem: Problem, threads: int | None = None, span: Span | None = None
+) -> GridPolicy:
     """A solution, a function for the first kind of decision, or a pair for the actions and the recourse."""
     flat, both = problem.flat, bool(problem.actions and problem.recourse)
     if both and isinstance(policy, tuple) and len(policy) == 2:
@@ -157,13 +233,18 @@ def read_grid_policy(policy: Any, problem: Problem, threads: int | None = None) 
     for k, (each, wanted) in enumerate(zip(given, (problem.actions, problem.recourse), strict=True)):
         if not wanted or (each is None and k == 1 and both):
             continue
+        _refuse_rolling(each)
+        spaces = (everything_seen(problem), flat.recourse) if k else (flat.states, flat.actions)
         if isinstance(each, ProblemSolution):
-            solved = _SolvedRules(each, problem, "recourse" if k else "actions", threads)
+            solved = _SolvedRules(
+                each, problem, "recourse" if k else "actions", threads, span.start if span else 0
+            )
             rules[k], timed, leeway = solved.recourse if k else solved.actions, timed or solved.timed, NEAR
         elif isinstance(each, Solution):
             raise _wrong_kind()
+        elif span is not None and _takes_t(each):
+            rules[k], timed = _restarted(each, problem, *spaces, span.start), True
         else:
-            spaces = (everything_seen(problem), flat.recourse) if k else (flat.states, flat.actions)
             rule = rules[k] = _FunctionRule(each, problem, *spaces)
             functions.append(rule.evaluators)
     return GridPolicy(rules[0], rules[1], timed or any(each.timed for each in functions), functions, leeway)
@@ -172,22 +253,25 @@ def read_grid_policy(policy: Any, problem: Problem, threads: int | None = None) 
 class TablePolicy:
     """A tabular policy: one mix, or one for each stage."""
 
-    def __init__(self, policy: Any, mdp: TabularMDP) -> None:
-        self._mdp, policy = mdp, underlying(policy)
+    def __init__(self, policy: Any, mdp: TabularMDP, span: Span | None = None) -> None:
+        self._mdp, self._span, policy = mdp, span, underlying(policy)
+        self._start, self._stages = span or (0, mdp.horizon)
+        _refuse_rolling(policy)
         if isinstance(policy, TabularSolution):
             self._mixes = [self._relabel(mix, policy.model) for mix in policy.values.mixes]
             self.timed = policy.criterion.timed
         elif isinstance(policy, Solution):
             raise _wrong_kind()
         else:
-            policy = mdp.labels.aligned_by_stage(policy, "The policy", mdp.horizon)
+            policy = mdp.labels.aligned_by_stage(policy, "The policy", self._stages)
             stages = self._by_stage(policy)
             self._mixes, self.timed = [self._read(rule) for rule in stages or [policy]], bool(stages)
 
     def mix(self, t: int) -> Mix:
-        if self.timed and t >= len(self._mixes):
-            raise ModelError(f"The policy covers only {len(self._mixes)} stages, and stage {t} is needed.")
-        mix = self._mixes[t if self.timed else 0]
+        own = t - self._start if self.timed else 0
+        if own >= len(self._mixes):
+            raise ModelError(f"The policy covers only {len(self._mixes)} stages, and stage {own} is needed.")
+        mix = self._mixes[own]
         if not (allowed := self._mdp.layer(t).available.ravel()[mix.rows]).all():
             where = self._mdp.labels.pair(mix.rows[allowed.argmin()])
             raise ModelError(
@@ -221,14 +305,14 @@ class TablePolicy:
         if callable(policy):
             if "t" not in signature_of(policy).parameters:
                 return []
-            if mdp.horizon is None:
+            if self._stages is None:
                 raise ModelError("The policy takes t, but the model has no stages. Give it horizon=.")
-            return [lambda state, t=t: policy(state, t=t) for t in range(mdp.horizon)]
+            return [lambda state, t=t: policy(state, t=t) for t in range(self._stages)]
         if not isinstance(policy, PerStage | Mapping):
             shape = as_labels(policy, mdp.labels.actions, "policy").shape
-            if shape != mdp.shape and shape[:2] == (mdp.horizon, mdp.shape[0]):
+            if shape != mdp.shape and shape[:2] == (self._stages, mdp.shape[0]):
                 return list(policy)
-        if isinstance(policy, PerStage) and len(policy) != mdp.horizon:
+        if isinstance(policy, PerStage) and self._span is None and len(policy) != mdp.horizon:
             raise ModelError(
                 f"The policy has {len(policy)} stages, but horizon={mdp.horizon}. Make them equal."
             )

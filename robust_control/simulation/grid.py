@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from robust_control.models.encoding import WIDEN, read_states, split_columns
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import describe
 from robust_control.models.vectors import decode_variables
-from robust_control.policies import read_grid_policy, underlying
+from robust_control.policies import Span, read_grid_policy, underlying
 from robust_control.simulation.recorder import Recorder
 from robust_control.simulation.world import PAYMENT, Record, as_runs
 from robust_control.solution.problem import ProblemSolution
@@ -27,6 +27,16 @@ from robust_control.solution.problem import ProblemSolution
 _MOST_REDRAWS = 2000
 
 Luck = Callable[[Floats], Floats]  # the runs' disturbances, given their states
+
+
+class _RunByRun(NamedTuple):
+    rules: Sequence[Any]
+
+    def actions(self, states: Floats, t: int) -> Floats:
+        return np.concatenate([rule.actions(states[k : k + 1], t) for k, rule in enumerate(self.rules)])
+
+    def recourse(self, seen: Floats, t: int) -> Floats:
+        return np.concatenate([rule.recourse(seen[k : k + 1], t) for k, rule in enumerate(self.rules)])
 
 
 class GridWorld:
@@ -44,20 +54,31 @@ class GridWorld:
         self._recorder = Recorder(problem)
         self.names: Sequence[str] = self._recorder.names
 
-    def read_policy(self, policy: Any) -> Any:
-        rule = read_grid_policy(policy, self.problem)
+    def read_policy(self, policy: Any, span: Span | None = None) -> Any:
+        rule = read_grid_policy(policy, self.problem, span=span)
         if self.problem.recourse and rule.recourse is None:
             raise ModelError(
                 f"The policy gives the actions, but not the recourse {list(self.problem.recourse)}. "
                 "Pass a pair "
                 "(rule for the actions, rule for the recourse), where either may be a solution."
             )
+        if span is None or span.start == self._t0:
+            self._note_dead_ends(policy, self._t0 if span is None else 0)
+        return rule
+
+    def _note_dead_ends(self, policy: Any, t: int) -> None:
         for each in map(underlying, policy if isinstance(policy, tuple) else [policy]):
             if isinstance(each, ProblemSolution) and list(each.model.flat.states.items()) == list(
                 self.problem.flat.states.items()
             ):
-                self._alive.append(partial(each.look_ahead.alive, t=each.criterion.stage_of(self._t0)))
-        return rule
+                self._alive.append(partial(each.look_ahead.alive, t=each.criterion.stage_of(t)))
+
+    def one_for_each_run(self, rules: Sequence[Any]) -> Any:
+        return _RunByRun(rules)
+
+    def nothing_seen(self) -> Record:
+        columns = self.problem.flat.disturbances
+        return decode_variables(columns, np.empty((1, 0, len(columns))))
 
     def read_paths(self, paths: Any, one_step: bool) -> Floats:
         if not self.problem.disturbances:

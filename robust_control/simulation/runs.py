@@ -11,10 +11,11 @@ from robust_control.errors import ModelError
 from robust_control.inputs.numbers import label_array, read_rng, whole_number
 from robust_control.inputs.writable import writable, writable_index
 from robust_control.models.criterion import Criterion
-from robust_control.policies import underlying
+from robust_control.policies import Rolling, Span, underlying
 from robust_control.runtime.memory import require_memory
 from robust_control.runtime.progress import Progress
 from robust_control.simulation.grid import GridWorld
+from robust_control.simulation.rolling import Planner
 from robust_control.simulation.tabular import TableWorld
 from robust_control.simulation.world import PAYMENT, Record, World
 from robust_control.solution import Solution
@@ -45,7 +46,7 @@ def simulate(
 
     Args:
         model: A `Problem` or a `TabularMDP`.
-        policy: Anything that `evaluate` takes, or a dict of policies by label. They share the draws.
+        policy: Anything that `evaluate` takes, a `Rolling`, or a dict of them, which share the draws.
         data: The law to draw a `Problem`'s disturbances from, in any form that `solve` takes.
         paths: History to replay, in place of `data`: a series is one run, and `(runs, steps)` is several.
             With several disturbances, add a last axis or give them by name. For a tabular model, next states.
@@ -75,7 +76,9 @@ def simulate(
         else GridWorld(model, data, paths is None, whole_number(t0 or 0, "t0"))
     )
     policies = _labelled(policy, model)
-    rules = {label: world.read_policy(each) for label, each in policies.items()}
+    rules = {
+        label: world.read_policy(each) for label, each in policies.items() if not isinstance(each, Rolling)
+    }
     if t0 is None and paths is not None:
         _require_no_cycle(criterion, policies)
     t0, runs = whole_number(0 if t0 is None else t0, "t0"), whole_number(runs, "runs", least=1)
@@ -86,22 +89,28 @@ def simulate(
             raise ModelError(f"paths holds {len(history)} runs, but runs={runs}. Leave runs out.")
         runs = len(history)
     steps = _count_steps(steps, t0, criterion, history)
-    size = len(rules) * runs * steps
+    size = len(policies) * runs * steps
     require_memory(
         24 * size * (len(world.names) + 1), f"{size:,} simulated steps", "Use fewer runs or steps."
     )
 
-    states = [world.first_states(initial, runs, rng)] * len(rules)
-    records: list[list[Record]] = [[] for _ in rules]
+    planners = {
+        label: Planner(each, world, runs, Span(t0, steps))
+        for label, each in policies.items()
+        if label not in rules
+    }
+    states = [world.first_states(initial, runs, rng)] * len(policies)
+    records: list[list[Record]] = [[] for _ in policies]
     with Progress(progress, steps, "step") as bar:
         for step in range(steps):
             t = criterion.stage_of(t0 + step)
             luck = world.draw(t, runs, rng, None if history is None else history[:, step])
-            for k, rule in enumerate(rules.values()):
+            for k, label in enumerate(policies):
+                rule = rules[label] if label in rules else planners[label].rule_after(records[k])
                 states[k], record = world.step(rule, states[k], luck, t, t0 + step, size)
                 records[k].append(record)
             bar.advance()
-    dataset = _dataset(world, list(rules), records, states, t0)
+    dataset = _dataset(world, list(policies), records, states, t0)
     if (
         hasattr(paths, "iloc")
         and history is not None
@@ -128,7 +137,9 @@ def _labelled(policy: Any, model: Model) -> dict[Any, Any]:
         return {"policy": policy}
     if not policy:
         raise ModelError("The dict of policies is empty. Give at least one.")
-    holds_policies = any(isinstance(underlying(each), Solution) or callable(each) for each in policy.values())
+    holds_policies = any(
+        isinstance(underlying(each), Solution | Rolling) or callable(each) for each in policy.values()
+    )
     by_state = (
         isinstance(model, TabularMDP) and not holds_policies and any(s in policy for s in model.labels.states)
     )

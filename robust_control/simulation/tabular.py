@@ -1,15 +1,18 @@
 """Stepping a `TabularMDP`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from robust_control.arrays import Floats, Ints
 from robust_control.errors import ModelError
-from robust_control.policies import TablePolicy
+from robust_control.policies import Span, TablePolicy
 from robust_control.simulation.world import PAYMENT, Record, as_runs
 from robust_control.tabular.mdp import TabularMDP
+
+Rule = Callable[[Ints, int, Floats], Ints]  # the rows played at some states and a stage, given random levels
 
 
 class TableWorld:
@@ -20,8 +23,21 @@ class TableWorld:
             raise ModelError("A TabularMDP draws from its own transitions. Drop data=.")
         self.mdp, self.criterion = mdp, mdp.criterion
 
-    def read_policy(self, policy: Any) -> TablePolicy:
-        return TablePolicy(policy, self.mdp)
+    def read_policy(self, policy: Any, span: Span | None = None) -> Rule:
+        return partial(self._play, TablePolicy(policy, self.mdp, span))
+
+    def _play(self, policy: TablePolicy, states: Ints, t: int, levels: Floats) -> Ints:
+        mix, slots = policy.mix(t), self.mdp.shape[1]
+        first, last = mix.rows.searchsorted([states * slots, (states + 1) * slots])
+        return mix.rows[_pick(mix.shares, first, last, levels)]
+
+    def one_for_each_run(self, rules: Sequence[Rule]) -> Rule:
+        return lambda states, t, levels: np.concatenate(
+            [rule(states[k : k + 1], t, levels[k : k + 1]) for k, rule in enumerate(rules)]
+        )
+
+    def nothing_seen(self) -> Record:
+        return {"next_state": self.mdp.state_array[None, :0]}
 
     def read_paths(self, paths: Any, one_step: bool) -> Ints:
         return as_runs(self.mdp.state_indices(paths, "A next state in paths"), one_step)
@@ -33,13 +49,10 @@ class TableWorld:
     def draw(self, t: int, runs: int, rng: np.random.Generator, replayed: Ints | None) -> Any:
         return *rng.random((2, runs)), None if replayed is None else np.broadcast_to(replayed, runs)
 
-    def step(
-        self, rule: TablePolicy, states: Ints, luck: Any, t: int, clock: int, work: int
-    ) -> tuple[Ints, Record]:
-        mdp, layer, mix = self.mdp, self.mdp.layer(t), rule.mix(clock)
+    def step(self, rule: Rule, states: Ints, luck: Any, t: int, clock: int, work: int) -> tuple[Ints, Record]:
+        mdp, layer = self.mdp, self.mdp.layer(t)
         (count, slots), (for_action, for_successor, following) = mdp.shape, luck
-        first, last = mix.rows.searchsorted([states * slots, (states + 1) * slots])
-        rows = mix.rows[_pick(mix.shares, first, last, for_action)]
+        rows = rule(states, clock, for_action)
         first, last = layer.bounds[rows], layer.bounds[rows + 1]
         if following is None:
             if (blind := layer.unobserved[rows]).any():

@@ -8,6 +8,7 @@ import numpy as np
 from robust_control.arrays import Array, Floats
 from robust_control.errors import ModelError
 from robust_control.models.criterion import Criterion
+from robust_control.policies import Span
 
 Record = dict[str, Array]
 PAYMENT = ""  # a record's key for the stage cost or reward, which no variable can be called
@@ -17,7 +18,14 @@ class World(Protocol):
     criterion: Criterion
     names: Sequence[str]  # of the variables that a step records
 
-    def read_policy(self, policy: Any) -> Any: ...
+    def read_policy(self, policy: Any, span: Span | None = None) -> Any:
+        """A rule for `step`."""
+
+    def one_for_each_run(self, rules: Sequence[Any]) -> Any:
+        """The rule under which each run follows its own."""
+
+    def nothing_seen(self) -> Record:
+        """The part of a record that nature sets, over `(run, step)`, for one run and no steps."""
 
     def read_paths(self, paths: Any, one_step: bool) -> Any:
         """History over `(run, step)`."""
