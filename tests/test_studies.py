@@ -164,3 +164,72 @@ def test_a_killed_study_resumes(tmp_path):
 def test_a_failing_trial_says_how_to_repeat_it():
     with pytest.raises(RuntimeError, match=r"(?s)ZeroDivisionError.*trial_data\(.*size=4, trial=0, rng=3\)"):
         rc.studies.convergence(REPAIR, [lambda model, data: 1 / 0], sizes=[4], trials=1, rng=3)
+
+
+def test_rates_match_the_theory():
+    """Choosing a mean: the value's error falls as 1/√N, and the regret is the variance over N."""
+    problem = shop(
+        states=rc.Finite([0]),
+        actions={"order": rc.Interval(0, 100)},
+        dynamics=lambda: 0,
+        cost=lambda order, demand: (order - demand) ** 2,
+        horizon=1,
+    )
+    truth, grid = rc.Empirical([10, 20, 60], [0.5, 0.3, 0.2]), {"order": 1001}
+    study = rc.studies.convergence(problem, None, truth=truth, sizes=[20, 500], trials=60, rng=0, grid=grid)
+    study = study.squeeze("ball")
+    assert study["regret"].values == pytest.approx(361 / study["size"].values, rel=0.4)
+    for name, rate in (("rms_error", 0.5), ("regret", 1)):
+        assert abs(study[f"{name}_rate"] - rate) < 3 * study[f"{name}_rate_se"] < 0.3
+        assert study[f"{name}_rate"] == pytest.approx(
+            -np.polyfit(*np.log([study["size"], study[name]]), 1)[0]
+        )
+    ax = rc.plot.convergence(study, "regret")
+    assert (ax.get_xscale(), ax.get_yscale()) == ("log", "log")
+    assert ax.lines[1].get_ydata() == pytest.approx(study["regret"].values)
+
+
+def test_no_rate_is_fitted_to_errors_of_zero():
+    study = rc.studies.convergence(REPAIR, None, sizes=[10**5, 10**6], trials=1, rng=0)
+    assert study["regret_rate"].isnull().all()
+    assert study["rms_error_rate"].notnull().all()
+    rc.plot.convergence(study, "regret").figure.canvas.draw()
+    with pytest.raises(rc.ModelError, match="Did you mean 'regret'"):
+        rc.plot.convergence(study, "regrets")
+
+
+def test_policies_are_scored_on_a_shifted_law(tmp_path):
+    shifted, ball = DEMAND + 10, rc.Wasserstein(3, order=2)
+    settings = {"truth": TRUTH, "sizes": [8], "trials": 2, "rng": 1, "grid": COARSE}
+    study = rc.studies.convergence(shop(), ball, test=shifted, checkpoint=tmp_path, **settings).squeeze()
+    _, data = rc.studies.trial_data(shop(), truth=TRUTH, size=8, trial=1, rng=1)
+    solution = rc.solve(shop(), ball, data=data, grid=COARSE)
+    realised = rc.evaluate(shop(), solution, data=shifted).objective
+    best = rc.solve(shop(), data=shifted, grid=COARSE).objective
+    expected = {"out_of_sample_value": realised, "test_value": best, "loss": 100 * (realised / best - 1)}
+    assert {name: study.sel(trial=1)[name].item() for name in expected} == pytest.approx(expected)
+    assert study["true_value"] == pytest.approx(rc.solve(shop(), data=TRUTH, grid=COARSE).objective)
+    ladder = rc.studies.reliability(shop(), ball, radii=[3], test=shifted, **settings).squeeze()
+    assert ladder["loss"].values == pytest.approx(study["loss"].values)
+    with pytest.raises(rc.ModelError, match="the test was"):
+        rc.studies.convergence(shop(), ball, checkpoint=tmp_path, **settings)
+
+
+def test_a_tabular_test_is_another_model():
+    truth, test = (rc.problems.random_mdp(states=5, actions=2, rng=seed) for seed in (0, 1))
+    study = rc.studies.convergence(truth, None, test=test, sizes=[10**7], trials=1, rng=0)
+    assert study["out_of_sample_value"].item() == pytest.approx(rc.evaluate(test, rc.solve(truth)).objective)
+    with pytest.raises(rc.ModelError, match="same states"):
+        rc.studies.convergence(truth, None, test=REPAIR, sizes=[5])
+
+
+def test_refinement_extrapolates_through_uneven_steps():
+    problem, truth = rc.problems.wind_energy(capacity=0.3, horizon=5), stats.beta(1.5, 3)
+    study = rc.studies.refinement(problem, data=truth, grids=[11, 21, 41, 81])
+    limit = -1.43761  # from solve(accuracy=1e-4), which takes seconds
+    assert 1 < study["order"] < 3
+    assert abs(study["extrapolated"] - limit) < abs(study["objective"][-1] - limit)
+    stalled = rc.studies.refinement(
+        shop(), data=DEMAND, grids=[11, 21, 41, 81]
+    )  # the last step is the largest
+    assert np.isnan(stalled["extrapolated"])

@@ -6,12 +6,13 @@ import numpy as np
 from matplotlib.ticker import NullFormatter
 
 from robust_control.arrays import Array
-from robust_control.errors import ModelError
+from robust_control.errors import ModelError, suggest
 from robust_control.plot.axes import band, legend, one_panel, panels, text
 from robust_control.statistics.selection import RadiusSelection
 
 _MARKS: dict[str, Any] = {"marker": "o", "markersize": 3.5}
 _REFERENCE: dict[str, Any] = {"color": "black", "linewidth": 0.9, "linestyle": ":"}
+_DECAYS = {"rms_error": "root mean square error of the robust value", "regret": "mean regret"}
 
 
 def _checked(study: Any, kind: str) -> Any:
@@ -38,9 +39,40 @@ def _log_x(ax: Any, values: Array, label: str) -> None:
     ax.set_xlabel(label)
 
 
-def convergence(study: Any, *, ax: Any = None) -> Any:
-    """The robust and the out-of-sample value against N: a panel for each ball, or all on one `ax`."""
+def _decay(study: Any, variable: str, ax: Any) -> Any:
+    if variable not in _DECAYS:
+        raise ModelError(f"{variable!r} cannot be drawn here. {suggest(variable, _DECAYS)}")
+    if variable not in study:
+        raise ModelError(f"The study has no {variable!r}. Run it again with this version.")
+    sizes, lines = study["size"].values, {}
+    for k, label in enumerate(study["ball"].values.tolist()):
+        part = study.sel(ball=label)
+        errors, rate, spread = (part[variable + suffix].values for suffix in ("", "_rate", "_rate_se"))
+        shown = errors > part[variable].attrs.get("floor", 0)
+        rate, spread = rate.flat[0], spread.flat[0]
+        name = f"{label}: rate {rate:.2f}" + (f" ± {spread:.2f}" if np.isfinite(spread) else "")
+        (lines[name if np.isfinite(rate) else label],) = ax.plot(
+            sizes[shown], errors[shown], color=f"C{k}", linestyle="", **_MARKS
+        )
+        if np.isfinite(rate) and shown.any():
+            level = np.exp(np.log(errors[shown] * sizes[shown] ** rate).mean())
+            ax.plot(sizes[shown], level * sizes[shown] ** -rate, color=f"C{k}", linewidth=0.9)
+    ax.update_datalim([(size, 1) for size in sizes], updatey=False)
+    ax.set(yscale="log" if any(len(line.get_xdata()) for line in lines.values()) else "linear")
+    ax.set_ylabel(_DECAYS[variable])
+    _log_x(ax, sizes, "sample size")
+    legend(ax, lines)
+    return ax
+
+
+def convergence(study: Any, variable: str | None = None, *, ax: Any = None) -> Any:
+    """The robust and the out-of-sample value against N: a panel for each ball, or all on one `ax`.
+
+    With `"rms_error"` or `"regret"`, that error on log-log axes, with each ball's fitted line and rate.
+    """
     study = _checked(study, "convergence")
+    if variable is not None:
+        return _decay(study, variable, one_panel(ax))
     balls, sizes = study["ball"].values.tolist(), study["size"].values
     together = ax is not None and np.size(ax) == 1 and len(balls) > 1
     axes = [one_panel(ax)] * len(balls) if together else panels(ax, 1, len(balls))[0]
@@ -52,14 +84,17 @@ def convergence(study: Any, *, ax: Any = None) -> Any:
             lines[prefix + name] = band(
                 panel, sizes, values, color=f"C{k if together else j}", linestyle=("-", "--")[j], **_MARKS
             )
-        optimum = panel.axhline(study["true_value"].values.flat[0], **_REFERENCE)
+        optima = {"true optimum": panel.axhline(study["true_value"].values.flat[0], **_REFERENCE)}
+        if "test_value" in study:
+            style = _REFERENCE | {"linestyle": "-."}
+            optima["optimum under the test"] = panel.axhline(study["test_value"].values.flat[0], **style)
         _log_x(panel, sizes, "sample size")
         panel.set_title("" if together else text(label))
         if ax is None and k:
             panel.sharey(axes[0])
             panel.autoscale()
     axes[0].set_ylabel(f"expected {study.attrs['payoff']}")
-    legend(axes[0], lines | {"true optimum": optimum})
+    legend(axes[0], lines | optima)
     return axes[0] if together or len(balls) == 1 else axes
 
 
@@ -68,8 +103,11 @@ def reliability(study: Any, *, ax: Any = None) -> Any:
     study = _checked(study, "reliability")
     axes = panels(ax, study.sizes["ball"], study.sizes["size"])
     for (row, column), panel in np.ndenumerate(axes):
-        part = study.isel(ball=row, size=column).dropna("radius", subset=["radius_used"])
+        part = study.isel(ball=row, size=column).dropna("radius", subset=["robust_value"])
         radii, twin = part["radius_used"].mean("trial").values, panel.twinx()
+        if np.isnan(radii).all():  # the set has no radius
+            part, radii = part.isel(radius=[0]), np.zeros(1)
+            panel.set_xticks([0], ["none"])
         band(panel, radii, part["loss"].values, color="C0", **_MARKS)
         twin.plot(radii, part["reliability"], color="C1", linestyle="--", **_MARKS)
         twin.set_ylim(-0.03, 1.03)

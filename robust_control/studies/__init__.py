@@ -1,9 +1,12 @@
-"""Experiments over many solves. Each returns an `xarray.Dataset` that `rc.plot` draws.
+"""Experiments over many solves. Each returns an `xarray.Dataset`, which `rc.plot` draws for all but `sweep`.
 
 The sampling studies share these arguments:
 
-- `balls`: a list, or a dict by label. An entry is a ball, None, or a function from `(model, data)` to one.
+- `balls`: a list, or a dict by label. An entry is an ambiguity set, None, or a function from
+  `(model, data)` to one.
 - `truth`: the law to draw from, in any form that `solve` takes. A tabular model is its own truth.
+- `test`: for `convergence` and `reliability`, another law on which to score the policies. For a tabular
+  model, another `TabularMDP`.
 - `sizes`: sample sizes, for each law or state-action pair. Within a trial all balls see the same samples.
 - `trials`: repetitions of each size.
 - `rng`: a seed or a `numpy.random.Generator`. The results depend on nothing else.
@@ -15,5 +18,6 @@ The sampling studies share these arguments:
 from robust_control.studies.grids import refinement
 from robust_control.studies.runner import trial_data
 from robust_control.studies.sampling import convergence, normality, reliability
+from robust_control.studies.sweeps import sweep
 
-__all__ = ["convergence", "normality", "refinement", "reliability", "trial_data"]
+__all__ = ["convergence", "normality", "refinement", "reliability", "sweep", "trial_data"]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from robust_control.arrays import Floats
+from robust_control.arrays import Array
 from robust_control.errors import ModelError
 from robust_control.runtime.files import replacing
 
@@ -54,8 +54,9 @@ class Checkpoint:
     def claim(self, settings: dict[str, Any]) -> None:
         if self._folder is None:
             return
-        if self.settings is None:
-            if any(self._folder.glob("trial-*.npy")):
+        has_trials = any(self._folder.glob("trial-*.npy"))
+        if self.settings is None or ("study" in self.settings and not has_trials):  # nothing to protect
+            if has_trials:
                 raise self.mismatch("it has trials but no settings.json")
             with self._explaining_failure():
                 self._folder.mkdir(parents=True, exist_ok=True)
@@ -70,14 +71,14 @@ class Checkpoint:
         assert self._folder is not None
         return self._folder / f"trial-{'-'.join(map(str, task))}.npy"
 
-    def get(self, task: Task) -> Floats | None:
+    def get(self, task: Task) -> Array | None:
         """A damaged result counts as missing, and is computed again."""
         try:
             return None if self._folder is None else np.load(self._path(task))
         except (OSError, ValueError, EOFError):
             return None
 
-    def put(self, task: Task, result: Floats) -> None:
+    def put(self, task: Task, result: Array) -> None:
         if self._folder is not None:
             with self._explaining_failure(), replacing(self._path(task)) as draft, draft.open("wb") as file:
                 np.save(file, result)

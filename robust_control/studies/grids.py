@@ -16,9 +16,10 @@ from robust_control.models.problem import Problem
 from robust_control.models.spaces import decode_columns
 from robust_control.solving import AnyBall, solve
 from robust_control.studies.checkpoint import Checkpoint, Task
-from robust_control.studies.runner import describe_options, labelled, run_tasks
+from robust_control.studies.rates import extrapolate
+from robust_control.studies.runner import describe_options, labelled
+from robust_control.studies.tasks import jobs_of, run_tasks
 
-_ORDERS_AGREE = 0.25
 _MOST_COMPARED = 200_000
 
 
@@ -46,7 +47,8 @@ def refinement(
     Returns:
         Over `grid`: `objective`, `spacing` (the geometric mean over the refined variables, as a share of
         their ranges), and `change`, the largest difference in value from the grid before, at `t=0`. `order`
-        and `extrapolated` are NaN unless the last four objectives show one order of convergence.
+        and `extrapolated` are fitted to the last four grids. They are NaN unless each of those is nearer
+        than the one before to the finest objective, at an order of at least 0.3.
     """
     if not isinstance(problem, Problem):
         raise ModelError("refinement takes an rc.Problem: a tabular model has no grid to refine.")
@@ -74,10 +76,11 @@ def refinement(
     settings |= describe_options({"grids": grids, "options": describe_options(options)})
     folder = Checkpoint(checkpoint)
     folder.claim(settings)
-    work = partial(_measure, problem, ball, chosen, states, options | {"data": read_laws(data, problem)})
-    results = run_tasks(work, [(0, k) for k in range(len(grids))], n_jobs, folder, progress)
+    laws = None if data is None else read_laws(data, problem)  # some sets need no data
+    jobs = jobs_of(partial(_measure, problem, ball, chosen, states, options | {"data": laws}))
+    results = np.array(run_tasks(jobs, [(0, k) for k in range(len(grids))], n_jobs, folder, progress))
     values = results[:, 2:][:, np.isfinite(results[:, 2:]).all(axis=0)]  # not those of dead ends
-    order, limit = _extrapolate(spacing, results[:, 0], results[:, 1].max())
+    order, limit = extrapolate(spacing, results[:, 0], results[:, 1].max())
     return labelled(problem, {"grid": np.arange(len(grids))}, settings).assign(
         objective=("grid", results[:, 0]),
         spacing=("grid", spacing),
@@ -85,24 +88,3 @@ def refinement(
         order=order,
         extrapolated=limit,
     )
-
-
-def _extrapolate(spacing: Floats, objective: Floats, noise: float) -> tuple[float, float]:
-    """Fit J = limit + c·h^order to each of the last two triples, and trust it only if they agree."""
-    from scipy.optimize import brentq
-
-    steps = np.diff(objective[-4:])
-    if len(steps) < 3 or np.abs(steps).min() <= 100 * noise:
-        return np.nan, np.nan
-    orders = []
-    for h, ratio in ((spacing[-4:-1], steps[0] / steps[1]), (spacing[-3:], steps[1] / steps[2])):
-
-        def misfit(order: float, h: Floats = h, ratio: float = ratio) -> float:
-            return (h[0] ** order - h[1] ** order) / (h[1] ** order - h[2] ** order) - ratio
-
-        if not misfit(0.3) < 0 < misfit(6):
-            return np.nan, np.nan
-        orders.append(brentq(misfit, 0.3, 6))
-    if abs(orders[1] - orders[0]) > _ORDERS_AGREE:
-        return np.nan, np.nan
-    return orders[1], objective[-1] + steps[-1] / ((spacing[-2] / spacing[-1]) ** orders[1] - 1)

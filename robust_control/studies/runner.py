@@ -1,90 +1,49 @@
-"""The one runner of every study."""
+"""Trials over sample sizes, and how every study describes itself."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 import numpy as np
 import xarray
-from joblib import Parallel, delayed, effective_n_jobs, wrap_non_picklable_objects
-from joblib.parallel import get_active_backend
 
 from robust_control.arrays import Floats
+from robust_control.data.laws import read_laws
 from robust_control.errors import ConvergenceError, ModelError
 from robust_control.functions.model import freeze_problem
 from robust_control.inputs.containers import PerStage
-from robust_control.inputs.numbers import is_number, read_rng, whole_number
+from robust_control.inputs.numbers import read_rng, whole_number
 from robust_control.models.problem import Problem
 from robust_control.models.vectors import decode_variables
 from robust_control.runtime.memory import require_memory
-from robust_control.runtime.progress import Progress
-from robust_control.sets.base import Ball
-from robust_control.sets.rectangular import SRectangular
+from robust_control.sets.rectangular import split_ambiguity
 from robust_control.solution import Solution
 from robust_control.solving import Model, common_options, solve
 from robust_control.statistics.resampling import Case
 from robust_control.studies.checkpoint import Checkpoint, Task
-
-_TASKS_A_ROUND = 16  # for each worker
-
-
-def run_tasks(
-    work: Callable[[Task], Floats],
-    tasks: Sequence[Task],
-    n_jobs: int | None,
-    checkpoint: Checkpoint,
-    progress: bool | None,
-) -> Floats:
-    """Every task's result, in order, from the checkpoint or computed."""
-    n_jobs = _read_n_jobs(n_jobs)
-    results = {task: result for task in tasks if (result := checkpoint.get(task)) is not None}
-    # No description captures the functions that make balls, so repeat one finished task of each kind.
-    for task in {task[0]: task for task in reversed(results)}.values():
-        again = work(task)
-        if again.shape != results[task].shape or not np.allclose(
-            again, results[task], 1e-7, 0, equal_nan=True
-        ):
-            raise checkpoint.mismatch("a finished trial now gives other numbers, so a ball changed")
-    with Progress(progress, len(tasks), "trial") as bar:
-        bar.advance(len(results))
-        for task, result in _as_finished(work, [task for task in tasks if task not in results], n_jobs):
-            checkpoint.put(task, result)
-            results[task] = result
-            bar.advance()
-    return np.array([results[task] for task in tasks])
+from robust_control.studies.tasks import jobs_of, run_tasks
+from robust_control.tabular.mdp import TabularMDP
 
 
-def _read_n_jobs(n_jobs: Any) -> int | None:
-    if n_jobs is None:
-        return None
-    if isinstance(n_jobs, bool) or not (is_number(n_jobs) and float(n_jobs).is_integer()) or n_jobs == 0:
-        raise ModelError(
-            f"n_jobs={n_jobs!r} must be a number of workers from 1, or -1 for every core, -2 for all but "
-            "one, and so on."
-        )
-    return int(n_jobs)
+def check_ball(ball: Any) -> None:
+    """An ambiguity set, None, or a function that makes one."""
+    if not callable(ball):
+        split_ambiguity(ball)
 
 
-def _as_finished(
-    work: Callable[[Task], Floats], tasks: Sequence[Task], n_jobs: int | None
-) -> Iterator[tuple[Task, Floats]]:
-    if not tasks:
-        return
-    if get_active_backend()[0].supports_return_generator:
-        jobs = [delayed(_tagged)(work, task) for task in tasks]
-        yield from Parallel(n_jobs, return_as="generator_unordered")(jobs)
-        return
-    # A backend such as multiprocessing returns only whole lists, and cannot pickle lambdas.
-    work, size = wrap_non_picklable_objects(work), _TASKS_A_ROUND * effective_n_jobs(n_jobs)
-    with Parallel(n_jobs) as parallel:
-        for first in range(0, len(tasks), size):
-            yield from parallel(delayed(_tagged)(work, task) for task in tasks[first : first + size])
+def has_radius(ball: Any) -> bool:
+    return hasattr(ball, "with_radius")
 
 
-def _tagged(work: Callable[[Task], Floats], task: Task) -> tuple[Task, Floats]:
-    return task, work(task)
+def largest_radius(solution: Solution) -> float:
+    """NaN for a set that has none."""
+    return float(np.max(solution.radius)) if solution.ball is None or has_radius(solution.ball) else np.nan
+
+
+def describe_ball(ball: Any) -> str:
+    return "function" if callable(ball) else repr(ball)
 
 
 def describe_options(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -122,6 +81,7 @@ class _Trial:
     """Draws one sample and measures every ball on it."""
 
     truth: Case
+    test: Case
     balls: dict[str, Any]
     measure: Measure
     seed: int
@@ -133,7 +93,7 @@ class _Trial:
         for label, ball in self.balls.items():
             try:
                 chosen = ball(*_as_given(sample)) if callable(ball) else ball
-                results.append(self.measure(self.truth, sample, label, chosen, self.options))
+                results.append(self.measure(self.test, sample, label, chosen, self.options))
             except Exception as error:
                 kind = type(error) if isinstance(error, ModelError | ConvergenceError) else RuntimeError
                 raise kind(
@@ -154,20 +114,39 @@ def _label_balls(balls: Any) -> dict[str, Any]:
         balls = {
             f"{name} [{k}]" if names.count(name) > 1 else name: listed[k] for k, name in enumerate(names)
         }
-    if not balls or not all(
-        isinstance(ball, Ball | SRectangular | None) or callable(ball) for ball in balls.values()
-    ):
-        raise ModelError(
-            "balls must list one or more of: a ball, None, or a function from (model, data) to a ball."
-        )
+    wanted = "balls must list one or more of: a ball, None, or a function from (model, data) to a ball."
+    if not balls:
+        raise ModelError(wanted)
+    try:
+        for ball in balls.values():
+            check_ball(ball)
+    except ModelError:
+        raise ModelError(wanted) from None
     return {str(label): ball for label, ball in balls.items()}
 
 
+def _read_test(model: Model, test: Any) -> Case:
+    if isinstance(model, Problem):
+        return Case(model, read_laws(test, model))
+    if not (isinstance(test, TabularMDP) and (test.shape, test.criterion) == (model.shape, model.criterion)):
+        raise ModelError(
+            "For a tabular model, test= must be a TabularMDP with the same states, actions and criterion."
+        )
+    return Case(test, None)
+
+
 class Study:
-    """Trials over sample sizes."""
+    """Samples are drawn from `truth`, and their policies are scored on `test`."""
 
     def __init__(
-        self, model: Model, balls: Any, truth: Any, sizes: Any, trials: int, options: dict[str, Any]
+        self,
+        model: Model,
+        balls: Any,
+        truth: Any,
+        test: Any,
+        sizes: Any,
+        trials: int,
+        options: dict[str, Any],
     ) -> None:
         if isinstance(model, Problem) and not model.disturbances:
             raise ModelError(
@@ -180,6 +159,7 @@ class Study:
         if "data" in options:
             raise ModelError("A study draws its own data. Give the law to draw from as truth=.")
         self.truth = Case.read(freeze_problem(model) if isinstance(model, Problem) else model, truth)
+        self.test = self.truth if test is None else _read_test(self.truth.model, test)
         self.balls, self.trials = _label_balls(balls), whole_number(trials, "trials", least=1)
         self.sizes = [whole_number(size, "Each of sizes", least=1) for size in np.ravel(sizes).tolist()]
         if not self.sizes or len(set(self.sizes)) < len(self.sizes):
@@ -199,13 +179,20 @@ class Study:
     def solve_truth(self, ball: Any = None) -> Any:
         return solve(self.truth.model, ball, data=self.truth.laws, **self.options)
 
+    def solve_test(self, true: Solution) -> Solution:
+        """The optimum under the test law, given that under the truth."""
+        return (
+            true if self.test is self.truth else solve(self.test.model, data=self.test.laws, **self.options)
+        )
+
     def settle(self, balls: Iterable[Any]) -> Any:
-        """Fix one discretisation, fit for the truth and for these balls, and solve the truth on it."""
+        """Fix one discretisation, fit for the truth, the test and these balls, and solve the truth on it."""
         true = self.solve_truth()
         if self.truth.laws is None:
             return true
         laws = _sample(self.truth, 0, min(self.sizes), 0).laws
-        others = [(ball, laws) for ball in balls if isinstance(ball, Ball)]
+        others = [(ball, laws) for ball in balls if ball is not None and not callable(ball)]
+        others += [] if self.test is self.truth else [(None, self.test.laws)]
         self.options = common_options(true, others, self.options)
         return (
             self.solve_truth() if true.refined and self.options["grid"] is not true.look_ahead.plan else true
@@ -214,14 +201,17 @@ class Study:
     def run(
         self,
         kind: str,
-        true: Solution,
+        optima: Sequence[Solution],
         measure: Measure,
         rng: Any,
         n_jobs: int | None,
         folder: Any,
         **settings: Any,
     ) -> tuple[Floats, xarray.Dataset]:
-        """The measurements over `(ball, size, trial, ...)`, and an empty Dataset with their labels."""
+        """The measurements over `(ball, size, trial, ...)`, and an empty Dataset with their labels.
+
+        `optima` identify the model, the truth and any test to a checkpoint.
+        """
         checkpoint = Checkpoint(folder)
         generator = read_rng(rng)
         if rng is None and checkpoint.settings is not None:
@@ -230,19 +220,18 @@ class Study:
         settings |= {
             "study": kind,
             "model": repr(self.truth.model),
-            "balls": {
-                label: "function" if callable(ball) else repr(ball) for label, ball in self.balls.items()
-            },
+            "balls": {label: describe_ball(ball) for label, ball in self.balls.items()},
             "sizes": self.sizes,
             "trials": self.trials,
             "seed": seed,
             "options": self._described,
         }
-        checkpoint.claim(settings | ({} if folder is None else {"the model or truth": true.fingerprint()}))
-        work = _Trial(self.truth, self.balls, measure, seed, self.options)
-        results = run_tasks(
-            work, list(product(self.sizes, range(self.trials))), n_jobs, checkpoint, self._progress
-        )
+        if folder is not None:
+            true, test = optima[0].fingerprint(), None if self.test is self.truth else optima[1].fingerprint()
+            checkpoint.claim(settings | {"the model or truth": true, "the test": test})
+        jobs = jobs_of(_Trial(self.truth, self.test, self.balls, measure, seed, self.options))
+        tasks = list(product(self.sizes, range(self.trials)))
+        results = np.array(run_tasks(jobs, tasks, n_jobs, checkpoint, self._progress))
         results = np.moveaxis(results.reshape(len(self.sizes), self.trials, *results.shape[1:]), 2, 0)
         coords = {"ball": list(self.balls), "size": self.sizes, "trial": np.arange(self.trials)}
         dataset = labelled(self.truth.model, coords, settings)

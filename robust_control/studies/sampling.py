@@ -10,40 +10,48 @@ import xarray
 from robust_control.errors import ModelError
 from robust_control.inputs.numbers import share
 from robust_control.radii import grid_radii, tabular_radii
-from robust_control.sets.base import Ball, read_radius
-from robust_control.sets.rectangular import SRectangular, split_ambiguity
+from robust_control.sets.base import read_radius
+from robust_control.sets.rectangular import SRectangular
+from robust_control.solution import Solution
 from robust_control.solving import Model, evaluate, solve
 from robust_control.statistics.intervals import sampling_interval
 from robust_control.statistics.resampling import Case
 from robust_control.statistics.small_samples import TooFewSamplesError
-from robust_control.studies.runner import Study
+from robust_control.studies.rates import sampling_rate
+from robust_control.studies.runner import Study, has_radius, largest_radius
 
 _DIMS = ("ball", "size", "trial")
 _HALVINGS = 12
 
 
-def _promise(truth: Case, sample: Case, ball: Any, options: dict[str, Any]) -> tuple[Any, list[float]]:
+def _promise(test: Case, sample: Case, ball: Any, options: dict[str, Any]) -> tuple[Any, list[float]]:
     """The solution, and its objective, true objective, largest radius, and whether it kept its promise."""
     solution = solve(sample.model, ball, data=sample.laws, **options)
     options = options | {"start": solution, "optimistic": False}
-    true = evaluate(truth.model, solution, data=truth.laws, **options)
+    true = evaluate(test.model, solution, data=test.laws, **options)
     excess = solution.criterion.sign * solution.radii.ambiguity.side * (true.objective - solution.objective)
     kept = excess <= solution.error_bound + true.error_bound
-    return solution, [solution.objective, true.objective, float(np.max(solution.radius)), kept]
+    return solution, [solution.objective, true.objective, largest_radius(solution), kept]
 
 
-def _measure_once(truth: Case, sample: Case, label: str, ball: Any, options: dict[str, Any]) -> list[float]:
-    return _promise(truth, sample, ball, options)[1]
+def _measure_once(test: Case, sample: Case, label: str, ball: Any, options: dict[str, Any]) -> list[float]:
+    return _promise(test, sample, ball, options)[1]
 
 
 def _with_promises(
-    dataset: xarray.Dataset, dims: tuple[str, ...], results: Any, true: Any, radius: str
+    dataset: xarray.Dataset,
+    dims: tuple[str, ...],
+    results: Any,
+    optima: tuple[Solution, Solution],
+    radius: str,
 ) -> xarray.Dataset:
+    true, best = optima  # under the truth, and under the test
     robust, realised, radii, kept = np.moveaxis(results, -1, 0)
     with np.errstate(divide="ignore", invalid="ignore"):
-        loss = 100 * true.criterion.sign * (realised - true.objective) / abs(true.objective)
+        loss = 100 * true.criterion.sign * (realised - best.objective) / abs(best.objective)
     arrays = {"robust_value": robust, "out_of_sample_value": realised, radius: radii, "loss": loss}
     dataset = dataset.assign({name: (dims, array) for name, array in arrays.items()})
+    dataset = dataset if best is true else dataset.assign(test_value=best.objective)
     return dataset.assign(
         true_value=true.objective,
         approximation_error=true.approximation_error,
@@ -56,6 +64,7 @@ def convergence(
     balls: Any,
     *,
     truth: Any = None,
+    test: Any = None,
     sizes: Any,
     trials: int = 100,
     rng: Any = None,
@@ -70,24 +79,36 @@ def convergence(
         are several) and `loss`, in percent of `true_value`. `reliability` is the share of trials whose
         out-of-sample value is at least as good as the robust one. `approximation_error` is that of
         `true_value`.
+
+        Over `(ball, size)`: the `rms_error` of the robust value, and the `regret`, which is the mean loss
+        in the model's units. Each falls about as N^−r, where r is `rms_error_rate` or `regret_rate`, with
+        a standard error in `..._rate_se`. The fit leaves out sizes with no error, and needs two.
+
+        With `test`, out-of-sample values are under that law, and losses are from its optimum `test_value`.
     """
-    study = Study(model, balls, truth, sizes, trials, options)
+    study = Study(model, balls, truth, test, sizes, trials, options)
     true = study.settle(study.balls.values())
-    results, dataset = study.run("convergence", true, _measure_once, rng, n_jobs, checkpoint)
-    return _with_promises(dataset, _DIMS, results, true, "radius")
+    best = study.solve_test(true)
+    results, dataset = study.run("convergence", (true, best), _measure_once, rng, n_jobs, checkpoint)
+    dataset = _with_promises(dataset, _DIMS, results, (true, best), "radius")
+    errors = (dataset.robust_value - true.objective).rename("rms_error")
+    regrets = (best.criterion.sign * (dataset.out_of_sample_value - best.objective)).rename("regret")
+    floor = 10 * max(true.error_bound, best.error_bound) + 1e-10 * abs(true.objective)
+    return dataset.assign({**sampling_rate(errors, 2, floor), **sampling_rate(regrets, 1, floor)})
 
 
 def _measure_radii(
     ladders: dict[str, Any],
     count: int,
-    truth: Case,
+    test: Case,
     sample: Case,
     label: str,
     ball: Any,
     options: dict[str, Any],
 ) -> list[list[float]]:
-    radii = ladders[label]
-    if radii is None and ball is not None:
+    if not has_radius(ball):
+        return [_promise(test, sample, ball, options)[1]] * count
+    if (radii := ladders[label]) is None:
         certified = (
             tabular_radii(ball, sample.model, False)
             if sample.laws is None
@@ -96,10 +117,8 @@ def _measure_radii(
         own = np.max(certified.shown) if isinstance(ball, SRectangular) else certified.shown
         radii = [own / 2**k for k in reversed(range(_HALVINGS))]
     results, solution = [], None
-    for radius in [0.0] * count if radii is None else radii:
-        solution, figures = _promise(
-            truth, sample, ball and ball.with_radius(radius), options | {"start": solution}
-        )
+    for radius in radii:
+        solution, figures = _promise(test, sample, ball.with_radius(radius), options | {"start": solution})
         results.append(figures)
     return results + [[np.nan] * len(figures)] * (count - len(results))
 
@@ -109,6 +128,7 @@ def reliability(
     balls: Any,
     *,
     truth: Any = None,
+    test: Any = None,
     sizes: Any,
     radii: Any = None,
     trials: int = 100,
@@ -120,13 +140,14 @@ def reliability(
     """How often the promise holds, and what it costs, as the radius grows.
 
     `radii` is one list for all balls, or a dict of lists by label. A ball without a list takes its own
-    radius or `confidence`, and eleven halvings of it. Shorter lists are padded with NaN.
+    radius or `confidence`, and eleven halvings of it. Shorter lists are padded with NaN. A set that has no
+    radius gives the same figures throughout.
 
     Returns:
         The variables of `convergence` with a further dimension `radius`, and the radii as `radius_used`.
         That dimension is labelled by the radii if all balls share one list, and otherwise counts from 0.
     """
-    study = Study(model, balls, truth, sizes, trials, options)
+    study = Study(model, balls, truth, test, sizes, trials, options)
     given = radii if isinstance(radii, Mapping) else dict.fromkeys(study.balls, radii)
     if unknown := set(given) - set(study.balls):
         raise ModelError(
@@ -139,21 +160,21 @@ def reliability(
     if not all(lengths):
         raise ModelError("A list in radii is empty. Give each at least one radius.")
     widest = (
-        ball.with_radius(max(ladders[label])) if ladders[label] and isinstance(ball, Ball) else ball
+        ball.with_radius(max(ladders[label])) if ladders[label] and has_radius(ball) else ball
         for label, ball in study.balls.items()
     )
     count, true = max(lengths), study.settle(widest)
-    measure = partial(_measure_radii, ladders, count)
-    results, dataset = study.run("reliability", true, measure, rng, n_jobs, checkpoint, radii=ladders)
+    measure, optima = partial(_measure_radii, ladders, count), (true, study.solve_test(true))
+    results, dataset = study.run("reliability", optima, measure, rng, n_jobs, checkpoint, radii=ladders)
     shared = radii is not None and not isinstance(radii, Mapping)
     dataset = dataset.assign_coords(radius=next(iter(ladders.values())) if shared else np.arange(count))
     return _with_promises(
-        dataset, ("ball", "size", "radius", "trial"), results.swapaxes(2, 3), true, "radius_used"
+        dataset, ("ball", "size", "radius", "trial"), results.swapaxes(2, 3), optima, "radius_used"
     )
 
 
 def _measure_interval(
-    level: float, truth: Case, sample: Case, label: str, ball: Any, options: dict[str, Any]
+    level: float, test: Case, sample: Case, label: str, ball: Any, options: dict[str, Any]
 ) -> list[float]:
     solution = solve(sample.model, ball, data=sample.laws, **options)
     try:
@@ -184,17 +205,17 @@ def normality(
         trials so `refused`, the `coverage` among the others, and `rms_error`. `true_value` is each ball's
         objective around the truth.
     """
-    study, level = Study(model, balls, truth, sizes, trials, options), share(level, "level")
+    study, level = Study(model, balls, truth, None, sizes, trials, options), share(level, "level")
     for label, ball in study.balls.items():
-        inner = ball if callable(ball) else split_ambiguity(ball)[0]
-        if inner is not None and (callable(inner) or inner.radius is None or callable(inner.radius)):
+        unfixed = has_radius(ball) and (ball.radius is None or callable(ball.radius))
+        if callable(ball) or unfixed or getattr(ball, "confidence", None) is not None:
             raise ModelError(
                 f"Ball {label!r} changes with the data, so it has no fixed target. Give it a number."
             )
     study.settle(study.balls.values())
     targets = [study.solve_truth(ball) for ball in study.balls.values()]
     results, dataset = study.run(
-        "normality", targets[0], partial(_measure_interval, level), rng, n_jobs, checkpoint, level=level
+        "normality", targets, partial(_measure_interval, level), rng, n_jobs, checkpoint, level=level
     )
     names = ("robust_value", "standard_error", "low", "high")
     dataset = dataset.assign({name: (_DIMS, results[..., k]) for k, name in enumerate(names)})
