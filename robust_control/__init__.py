@@ -27,7 +27,7 @@ from robust_control.sets import (
     Wasserstein,
     WorstCase,
 )
-from robust_control.simulation import simulate
+from robust_control.simulation import Rolling, simulate, summary
 from robust_control.solution import Solution, TabularSolution
 from robust_control.solving import evaluate, solve
 from robust_control.statistics.intervals import ConfidenceInterval, confidence_interval
@@ -67,6 +67,7 @@ __all__ = [
     "Prokhorov",
     "RadiusSelection",
     "RegretBound",
+    "Rolling",
     "SRectangular",
     "Solution",
     "TabularMDP",
@@ -87,6 +88,7 @@ __all__ = [
     "simulate",
     "solve",
     "studies",
+    "summary",
 ]
 
 
