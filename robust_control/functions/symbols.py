@@ -456,6 +456,9 @@ def _symbol_operator(ufunc: Any, reflected: bool) -> Callable[..., Any]:
         if ufunc is np.equal and (self.run.over or (type(other) is Symbol and other.run.over)):
             return False  # so a cache never finds what an earlier run put there
         if type(other) is not Symbol and not isinstance(other, int | float | np.number | np.bool_):
+            if isinstance(other, list | tuple) and self.kind is Kind.FLOAT and ufunc in BINARY.values():
+                # NumPy's own floats, such as an array's sum, broadcast. Python's raise in the plain calls.
+                return ufunc(other, self) if reflected else ufunc(self, other)
             if other is None or isinstance(other, str | list | tuple | np.ndarray):
                 return NotImplemented
             self.run.give_up()  # a Decimal or a Series would otherwise compare as unequal

@@ -47,7 +47,7 @@ def _slice(solution: Any, t: int | None, at: Mapping[str, Any]) -> tuple[dict[st
         at = {**at, "t": t}
     if not free:
         raise ModelError("Every state variable is held fixed. Leave one or two free to draw.")
-    held = {name: plain(nodes[name][len(nodes[name]) // 2]) for name in free[2:]}
+    held = {name: solution.usual_state()[name] for name in free[2:]}
     return {name: nodes[name] for name in free[:2]}, dict(at) | held
 
 

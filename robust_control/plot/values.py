@@ -13,7 +13,8 @@ def value(solution: Any, /, *, t: int | None = 0, ax: Any = None, **at: Any) -> 
         solution: A solution, or for lines a dict of them by label.
         t: The stage. With None, or if every state variable is held, the stage becomes an axis.
         ax: Where to draw.
-        **at: State variables to hold fixed. Any beyond the first two free ones are held at their middle node.
+        **at: State variables to hold fixed. Any beyond the first two free ones are held at their middle node,
+            or with `method="cuts"` at `initial`.
     """
     return draw(solution, lambda each, states: each.value(**states), "value", t, at, ax)
 

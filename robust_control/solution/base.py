@@ -251,6 +251,10 @@ class Solution(ABC):
     def state_axes(self) -> dict[str, Array]:
         """Each state variable's nodes, as the user's values."""
 
+    def usual_state(self) -> dict[str, Any]:
+        """Where a picture holds the state variables that it does not draw."""
+        return {name: plain(nodes[len(nodes) // 2]) for name, nodes in self.state_axes().items()}
+
     @abstractmethod
     def node_values(self, t: int) -> Floats:
         """The value at every node."""

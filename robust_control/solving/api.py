@@ -8,6 +8,7 @@ from robust_control.policies import check_stages, underlying
 from robust_control.sets.base import Ball
 from robust_control.sets.rectangular import SRectangular
 from robust_control.solution import Solution
+from robust_control.solving.cuts import solve_cuts
 from robust_control.solving.grid import solve_grid
 from robust_control.solving.request import Request
 from robust_control.solving.tabular import solve_table
@@ -22,12 +23,15 @@ def solve(
     ball: AnyBall = None,
     *,
     data: Any = None,
+    method: str = "grid",
     accuracy: float | None = None,
     grid: dict[str, Any] | None = None,
     tol: float | None = None,
     optimistic: bool = False,
     start: Solution | None = None,
     threads: int | None = None,
+    n_jobs: int | None = 1,
+    rng: Any = 0,
     device: str = "cpu",
     progress: bool | None = None,
     prune: bool = True,
@@ -39,15 +43,18 @@ def solve(
         ball: The ambiguity set. None solves the ordinary stochastic problem.
         data: A `Problem`'s disturbances: an array, list, pandas or xarray object, dict, `Empirical`, frozen
             SciPy distribution, `PerStage` or `Conditional`.
+        method: `"grid"`, or `"cuts"` for a convex, piecewise linear `Problem` with any number of states.
         accuracy: The largest acceptable `approximation_error`, as a share of the objective. By default it is
-            0.01, within about a minute's work on two cores. Giving it lifts that limit.
+            0.01, and a grid gets about a minute's work on two cores. Giving it lifts that limit.
         grid: For any `Interval`, by name, a count of nodes or the nodes themselves. If this names every
             `Interval` state and there is no `accuracy`, the problem is solved on just that grid.
         tol: The largest acceptable `error_bound`. By default, 1e-9 of the spread of the values, or as near
             as rounding allows.
         optimistic: Make nature an ally.
-        start: An earlier solution from which an infinite-horizon iteration starts.
-        threads: How many threads to use; every core by default.
+        start: An earlier solution from which an infinite-horizon iteration, or a solve by cuts, starts.
+        threads: How many threads a grid or a table uses; every core by default.
+        n_jobs: How many joblib workers make cuts; -1 for one on each core.
+        rng: The seed of the paths along which cuts are made. With `n_jobs`, it fixes the result.
         device: `"cpu"`.
         progress: Whether to show a progress bar. By default it appears in a terminal after two seconds.
         prune: False solves nature's problem for every action. The values are the same, and come slower.
@@ -56,12 +63,8 @@ def solve(
         ModelError: The model, the data or an argument is unusable.
         ConvergenceError: `accuracy` or `tol` cannot be reached.
     """
-    return _run(
-        model,
-        Request(
-            None, ball, data, grid, accuracy, tol, bool(optimistic), start, threads, device, progress, prune
-        ),
-    )
+    options = accuracy, tol, bool(optimistic), start, threads, device, progress, prune, method, rng, n_jobs
+    return _run(model, Request(None, ball, data, grid, *options))
 
 
 def evaluate(
@@ -96,13 +99,8 @@ def evaluate(
     """
     if policy is None:
         raise ModelError("evaluate needs a policy: a solution or a function of the state.")
-    policy = underlying(policy)
-    return _run(
-        model,
-        Request(
-            policy, ball, data, grid, accuracy, tol, bool(optimistic), start, threads, device, progress, prune
-        ),
-    )
+    options = accuracy, tol, bool(optimistic), start, threads, device, progress, prune
+    return _run(model, Request(underlying(policy), ball, data, grid, *options))
 
 
 def check_model(model: Any) -> None:
@@ -113,4 +111,10 @@ def check_model(model: Any) -> None:
 def _run(model: Model, request: Request) -> Solution:
     check_model(model)
     check_stages(request.policy, model)
-    return solve_table(model, request) if isinstance(model, TabularMDP) else solve_grid(model, request)
+    if isinstance(model, TabularMDP):
+        if request.method == "cuts":
+            raise ModelError("method='cuts' is for a Problem. A TabularMDP is solved exactly: leave it out.")
+        return solve_table(model, request)
+    if request.method == "cuts":
+        return solve_cuts(model, request)
+    return solve_grid(model, request)

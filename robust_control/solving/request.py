@@ -4,9 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from robust_control.errors import ModelError
+from robust_control.errors import ModelError, suggest
 from robust_control.grid.discretisation import Discretisation
 from robust_control.inputs.numbers import is_number
+
+METHODS = ("grid", "cuts")
 
 
 class Draft(NamedTuple):
@@ -30,8 +32,17 @@ class Request:
     device: str
     progress: bool | None
     prune: bool
+    method: str = "grid"
+    rng: Any = 0
+    n_jobs: Any = 1
 
     def __post_init__(self) -> None:
+        if not (isinstance(self.method, str) and self.method in METHODS):
+            raise ModelError(f"method={self.method!r:.60} is not known. {suggest(self.method, METHODS)}")
+        if self.method == "grid" and self.n_jobs not in (1, None):
+            raise ModelError(
+                "n_jobs= belongs to method='cuts'. A grid or a table uses every core, or threads=."
+            )
         if self.device != "cpu":
             raise ModelError(
                 f"device={self.device!r} is not supported: this version runs on the CPU. Use device='cpu'."

@@ -1,0 +1,81 @@
+"""All that a solve has learnt. Workers each take a copy, and what they add is merged."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from robust_control.cuts.chain import Chain
+from robust_control.cuts.nature import Nature
+from robust_control.cuts.planes import Outlook, Planes
+from robust_control.data.laws import Law, Laws
+from robust_control.sets.ambiguity import Ambiguity
+
+CONFIRMED, USED = range(2)  # a remembered plane's notes: when a program last gave it, and when it last served
+_MOST_REMEMBERED = 768
+
+
+@dataclass(eq=False)
+class Knowledge:
+    outlooks: list[Outlook]
+    memories: dict[int, Planes]  # by stage: planes under a shared link's cost, in its given columns
+    natures: list[Nature]
+    faced: list[int]  # for each stage, its nature
+    clock: int = 0  # backups so far
+
+    @classmethod
+    def blank(cls, chain: Chain, laws: Laws, ambiguity: Ambiguity) -> "Knowledge":
+        """Stages with equal laws share a nature, and so the points that any of them finds."""
+        natures: dict[tuple[bytes, ...], Nature] = {}
+        keys, spaces = [], chain.problem.flat.disturbances
+        for t in range(len(chain.stages)):
+            index = int(laws.in_force(t)[0])
+            keys.append((*law_key(laws.laws[index]), np.float64(ambiguity.radii[index]).tobytes()))
+            natures.setdefault(
+                keys[-1], Nature(laws.laws[index], float(ambiguity.radii[index]), ambiguity, spaces)
+            )
+        places = {key: k for k, key in enumerate(natures)}
+        outlooks = [Outlook.blank(*stage.passing.shape) for stage in chain.stages]
+        return cls(outlooks, {}, list(natures.values()), [places[key] for key in keys])
+
+    def nature(self, t: int) -> Nature:
+        return self.natures[self.faced[t]]
+
+    def copy(self) -> "Knowledge":
+        return replace(
+            self,
+            outlooks=[
+                Outlook(each.cuts.copy(), each.walls.copy(), list(each.reasons)) for each in self.outlooks
+            ],
+            memories={t: memory.copy() for t, memory in self.memories.items()},
+            natures=list(self.natures),
+        )
+
+    def merge(self, copies: Sequence["Knowledge"]) -> None:
+        for t, outlook in enumerate(self.outlooks):
+            cuts, walls = len(outlook.cuts), len(outlook.walls)
+            for other in (each.outlooks[t] for each in copies):
+                outlook.cuts.extend(other.cuts.rows[cuts:])
+                outlook.walls.extend(other.walls.rows[walls:])
+                outlook.reasons += other.reasons[walls:]
+            if memories := [each.memories[t] for each in copies if t in each.memories]:
+                self.memories[t] = _merged(memories, len(self.memories.get(t, ())))
+        self.clock = max(each.clock for each in copies)
+
+    def prune(self, chain: Chain) -> None:
+        """Keep the cuts that are the highest where some cut was made."""
+        for stage, outlook in zip(chain.stages, self.outlooks, strict=True):
+            if len(cuts := outlook.cuts):
+                outlook.cuts = cuts.with_rows(cuts.rows[np.unique(cuts.highest(stage.passed(cuts.notes))[1])])
+
+
+def law_key(law: Law) -> tuple[bytes, bytes]:
+    whole = law.source.on(law.finest) if law.source.complete else law
+    return whole.points.tobytes(), whole.weights.tobytes()
+
+
+def _merged(memories: list[Planes], common: int) -> Planes:
+    """They share their first `common` planes. Those that have not served for longest are dropped."""
+    shared = np.max([memory.rows[:common] for memory in memories], axis=0)
+    rows = np.concatenate([shared, *(memory.rows[common:] for memory in memories)])
+    return memories[0].with_rows(rows[np.sort(np.argsort(-rows[:, -1], kind="stable")[:_MOST_REMEMBERED])])
