@@ -291,10 +291,10 @@ def test_mixtures_of_several_splits():
     rng = np.random.default_rng(0)
     on = {"x": rng.random(3000), "t": np.arange(3000) % 2, "k": rng.integers(2, size=3000)}
     laws = conditional(rng.random(3000), on | {"y": rng.random(3000)}, 3, period=2)
-    x, y = laws.splits[0].knots, laws.splits[3].knots
+    x, y = laws.splits[0].at(1).knots, laws.splits[3].at(1).knots
     states = np.array([[0.75 * x[0] + 0.25 * x[1], 1, 0.5 * y[1] + 0.5 * y[2]], [-50, 1, 50]])
     indices, shares = laws.mixture(states, 1)
-    corners = [np.ravel_multi_index((i, 1, 1, j), (3, 2, 2, 3)) for i in (0, 1) for j in (1, 2)]
+    corners = [np.ravel_multi_index((1, i, 1, j), (2, 3, 2, 3)) for i in (0, 1) for j in (1, 2)]
     assert indices.tolist() == [corners, corners]
     assert shares == pytest.approx(np.array([[0.375, 0.375, 0.125, 0.125], [0, 1, 0, 0]]))
 

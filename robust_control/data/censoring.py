@@ -17,14 +17,15 @@ _TAIL_POINTS = 32
 
 
 def find_censored(data: Any, spaces: Spaces, what: str) -> Censored | None:
-    """The data if they are `Censored`, bare or under their variable's name."""
-    columns = list(data.values()) if isinstance(data, Mapping) else [data]
-    if not any(isinstance(column, Censored) for column in columns):
+    """The data if they are `Censored`, bare or as the one column."""
+    given = list(data.values()) if isinstance(data, Mapping) else data
+    columns = given if isinstance(given, list | tuple) else [given]
+    if not any(isinstance(column, Censored) for column in columns[: len(spaces) + 1]):
         return None
     if len(columns) > 1 or len(spaces) > 1:
         raise ModelError(
-            f"{what}: Censored must be the data of the only disturbance, since sales do not identify a joint "
-            f"law of {list(spaces)}. Solve for one product at a time."
+            f"{what}: Censored must be the only data of the only disturbance, since sales do not identify a "
+            "joint law. Solve for one product at a time, and for one law a stage, use rc.PerStage."
         )
     return columns[0]
 
@@ -38,14 +39,16 @@ def read_days(data: Censored, spaces: Spaces, what: str) -> Floats:
 class CensoredDays(Points):
     """The completed estimate from rows of (sales, 1 if sold out).
 
-    A part of a larger sample may show no hazard of its own, and then takes `fallback_rate` for its tail.
+    Days that were taken from a `whole` sample keep its tail's rate if they are fewer, or show none. A small
+    part's own rate would reach down to values where the hazard is still low.
     """
 
-    def __init__(self, days: Floats, spaces: Spaces, fallback_rate: float = np.nan) -> None:
+    def __init__(self, days: Floats, spaces: Spaces, whole: "CensoredDays | None" = None) -> None:
         estimate, (space,) = kaplan_meier(days[:, 0], days[:, 1] > 0), spaces.values()
-        if np.isnan(estimate.tail_rate):
-            estimate = estimate._replace(tail_rate=fallback_rate)
-        self.days, self.estimate = days, estimate
+        if whole is not None and (len(days) < len(whole.days) or np.isnan(estimate.tail_rate)):
+            estimate = estimate._replace(tail_rate=whole.estimate.tail_rate)
+        self.days: Floats = days
+        self.estimate: KaplanMeier = estimate
         tail, shares = _tail(estimate, space)
         points, weights = np.append(estimate.values, tail), np.append(estimate.masses, shares)
         super().__init__(points[:, None], weights, spaces)
@@ -62,7 +65,7 @@ class CensoredDays(Points):
 
 def _tail(estimate: KaplanMeier, space: Space) -> tuple[Floats, Floats]:
     """Points and probabilities for the tail, conditioned on the space. Its slices thin out with distance."""
-    start, rate, unit = estimate.values[-1], estimate.tail_rate, int(estimate.whole)
+    start, rate, unit = estimate.values[-1], estimate.tail_rate, int(estimate.in_units)
     room = (np.floor(space.ends[1]) + 1 if unit else space.ends[1]) - start
     if not estimate.tail_share or np.isnan(rate) or room <= unit:
         return np.array([start]), np.array([estimate.tail_share])

@@ -1,5 +1,6 @@
 """Sorting a `Conditional`'s samples into the groups that each get a law."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,6 +18,9 @@ from robust_control.models.vectors import variables
 
 if TYPE_CHECKING:
     from robust_control.models.problem import Problem
+
+_MOST_LISTED = 10**6  # groups, to name an empty one
+_FEWER_GROUPS = "Give more data, fewer bins or fewer variables in on=."
 
 
 class Grouping(NamedTuple):
@@ -60,9 +64,11 @@ def group_samples(data: Conditional, samples: Floats, problem: "Problem") -> Gro
         splits[name] = _joined([Split(name, axis, edges, True, knots) for edges, knots in bins])
 
     ordered = tuple(splits[name] for name in on)
+    if (least := math.prod(split.at(0).count for split in ordered)) > max(len(samples), _MOST_LISTED):
+        raise ModelError(f"Conditional has {len(samples):,} samples for {least:,} groups. {_FEWER_GROUPS}")
     each_stage, groups = layouts(ordered), np.empty(len(samples), dtype=np.int64)
     for layout, rows in zip(each_stage, by_stage, strict=True):
-        groups[rows] = layout.groups(states[rows])
+        groups[rows] = layout.groups(states[rows]) if layout.splits else layout.laws[0]
 
     def describe(group: int) -> str:
         t = next(t for t, layout in enumerate(each_stage) if group in layout.laws)
@@ -72,14 +78,16 @@ def group_samples(data: Conditional, samples: Floats, problem: "Problem") -> Gro
     if not counts.all():
         raise ModelError(
             f"Conditional has no samples for {np.count_nonzero(counts == 0)} of {len(counts)} groups, such "
-            f"as {describe(int(counts.argmin()))}. Give more data, fewer bins or fewer variables in on=."
+            f"as {describe(int(counts.argmin()))}. {_FEWER_GROUPS}"
         )
     return Grouping(ordered, groups, describe)
 
 
 def rows_of_each(groups: Ints) -> list[Ints]:
     """The places of group 0, of group 1, ..., each in the order observed."""
-    return np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+    counts = np.bincount(groups)
+    narrow = groups.astype(np.min_scalar_type(len(counts)))  # NumPy sorts short integers in linear time
+    return np.split(np.argsort(narrow, kind="stable"), np.cumsum(counts)[:-1])
 
 
 def _by_column(data: Conditional, spaces: Spaces) -> dict[str, Any]:
@@ -106,7 +114,7 @@ def _read_column(values: Any, space: Spaces, count: int, remedy: str) -> Floats:
 def _read_stages(values: Any, split: Split, count: int) -> Ints:
     remedy = "t counts from 0" + (", within the cycle." if split.cycle else ".")
     stages = _read_column(values, {"t": Integers(0, len(split.edges))}, count, remedy).astype(np.int64)
-    if len(missing := np.setdiff1d(np.arange(split.count), stages)):
+    if len(missing := np.flatnonzero(np.bincount(stages, minlength=split.count) == 0)):
         advice = "Give samples of every stage; t counts from 0."
         if split.cycle is None and missing[0] > stages.max():
             advice += f" If the pattern repeats every {missing[0]} stages, pass cycle={missing[0]}."

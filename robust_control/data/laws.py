@@ -76,8 +76,7 @@ class Law:
         """The law that some of its `observations` give. Their order says nothing about the data."""
         if self.censored is None:
             return sample_law(observations, self.source.spaces, independent=True)
-        days = CensoredDays(observations, self.source.spaces, self.censored.estimate.tail_rate)
-        return Law(days, independent=True)
+        return Law(CensoredDays(observations, self.source.spaces, self.censored), independent=True)
 
     @property
     def finest(self) -> int:
@@ -172,6 +171,10 @@ class Laws:
     @property
     def timed(self) -> bool:
         return any(split.axis is None for split in self.splits)
+
+    @property
+    def censored(self) -> bool:
+        return any(law.censored is not None for law in self.laws)
 
     @cached_property
     def _layouts(self) -> list[Layout]:

@@ -25,8 +25,8 @@ class Split:
     def count(self) -> int:
         return len(self.edges) + 1
 
-    def at(self, stage: int) -> "Split":
-        return self.by_stage[stage] if self.by_stage else self
+    def at(self, t: int) -> "Split":
+        return self.by_stage[t % len(self.by_stage)] if self.by_stage else self
 
     def blend(self, values: Floats) -> tuple[Ints, Floats]:
         """The bins that each value faces and their shares: `(n, 2)` with knots, and otherwise `(n, 1)`."""

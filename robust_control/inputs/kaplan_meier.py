@@ -21,7 +21,7 @@ class KaplanMeier(NamedTuple):
     sizes: Floats  # at each: how many uncensored days would show its hazard as precisely
     tail_share: float  # the probability of the last value or more, if the days do not say how it is spread
     tail_rate: float  # NaN if no day shows one
-    whole: bool  # all sales are whole numbers
+    in_units: bool  # all sales are whole numbers, so the tail is an exponential one rounded down
 
 
 def kaplan_meier(sales: Floats, sold_out: Bools) -> KaplanMeier:
@@ -38,24 +38,21 @@ def kaplan_meier(sales: Floats, sold_out: Bools) -> KaplanMeier:
 
     unidentified = sizes < min(1 / _MOST_PROBABILITY, len(sales) / _MOST_DAYS)
     unidentified[-1] |= sold_out[ranks == len(values) - 1].any()
-    masses, whole = reaching - passing, bool((values == np.rint(values)).all())
-    if not unidentified.any():
-        return KaplanMeier(values, masses, sizes, 0.0, np.nan, whole)
-    start = int(unidentified.argmax())
+    last = int(unidentified.argmax()) if unidentified.any() else len(values) - 1
+    masses, sizes = (reaching - passing)[: last + 1], sizes[: last + 1]
+    tail_share = 0.0
+    if unidentified[last]:
+        tail_share, masses[last], sizes[last] = float(reaching[last]), 0, sizes[max(last - 1, 0)]
+    in_units = bool((values == np.rint(values)).all())
+    rate = _last_rate(np.minimum(sales, values[last]), ~sold_out & (ranks < last))
     return KaplanMeier(
-        values[: start + 1],
-        np.append(masses[:start], 0),
-        np.append(sizes[:start], sizes[max(start - 1, 0)]),
-        float(reaching[start]),
-        _last_rate(np.minimum(sales, values[start]), ~sold_out & (ranks < start), whole),
-        whole,
+        values[: last + 1], masses, sizes, tail_share, float(np.log1p(rate)) if in_units else rate, in_units
     )
 
 
-def _last_rate(reached: Floats, seen: Bools, whole: bool) -> float:
+def _last_rate(reached: Floats, seen: Bools) -> float:
     """The maximum likelihood estimate of a constant hazard, over the highest of the days that were `seen`."""
     if not len(demands := np.sort(reached[seen])):
         return np.nan
     threshold = demands[-max(int(_FITTED_SHARE * len(demands)), _LEAST_FITTED) :][0]
-    rate = np.count_nonzero(demands >= threshold) / np.maximum(reached - threshold, 0).sum()
-    return float(np.log1p(rate) if whole else rate)
+    return float(np.count_nonzero(demands >= threshold) / np.maximum(reached - threshold, 0).sum())

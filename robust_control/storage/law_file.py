@@ -36,7 +36,9 @@ def _describe(split: Split) -> dict[str, Any]:
 
 
 def _read_split(description: dict[str, Any]) -> Split:
-    parts: dict[str, Any] = description | {"by_stage": tuple(map(_read_split, description.get("by_stage", ())))}
+    parts: dict[str, Any] = description | {
+        "by_stage": tuple(map(_read_split, description.get("by_stage", ())))
+    }
     parts |= {name: np.array(each, np.float64) for name, each in parts.items() if isinstance(each, list)}
     return Split(**parts)
 

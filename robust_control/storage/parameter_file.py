@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from robust_control.arrays import Array, Floats
+from robust_control.errors import ModelError
 from robust_control.inputs.numbers import is_number, plain
 from robust_control.models.problem import Problem
 from robust_control.storage import signature
@@ -27,7 +28,7 @@ def pack(problem: Problem) -> Contents:
     arrays: dict[str, Array] = {}
     described = {}
     for name, value in problem.parameters.items():
-        with suppress(_NotDataError):
+        with suppress(_NotDataError, RecursionError):
             described[name] = _describe(value, arrays)
     return Contents({"parameters": described}, arrays)
 
@@ -37,7 +38,7 @@ def with_saved(path: Any, contents: Contents, problem: Problem) -> Problem:
     described = contents.description.get("parameters")
     if described is None:
         numbers = contents.arrays.get("model_parameters", np.zeros(1))[1:]
-        return problem.with_parameters(**_from_unnamed(numbers, problem))
+        return problem.with_parameters(**_from_unnamed(path, numbers, problem))
     if missing := [name for name in described if name not in problem.parameters]:
         raise signature.other_model(path, f"it has the parameters {missing}")
     return problem.with_parameters(
@@ -62,7 +63,7 @@ def _describe(value: Any, arrays: dict[str, Array]) -> Any:
         return {"labels": [value.dtype.str, value.shape, each(value.ravel())]}
     if kind is np.ndarray and value.dtype.kind in "biufmM":
         name = f"parameter{len(arrays)}"
-        arrays[name] = value.ravel() if value.dtype.kind in "iuf" else value.ravel().astype(np.int64)
+        arrays[name] = value.ravel().astype(np.float64 if value.dtype.kind == "f" else np.int64)
         return {"array": [value.dtype.str, value.shape, name]}
     parts = _labelled_parts(value)
     return {parts[0]: each(parts[1:])}
@@ -74,6 +75,8 @@ def _labelled_parts(value: Any) -> list[Any]:
     import xarray
 
     if isinstance(value, pd.DatetimeIndex) and value.tz is not None:
+        if type(value.tz).__module__.startswith("dateutil"):  # these zones have no name
+            raise _NotDataError
         return ["ZonedIndex", value.tz_convert(None), str(value.tz)]
     if isinstance(value, pd.MultiIndex):
         return ["MultiIndex", [value.get_level_values(k) for k in range(value.nlevels)]]
@@ -125,14 +128,19 @@ def _build_labelled(kind: str, values: Any, *rest: Any) -> Any:
     return xarray.DataArray(values, *rest)
 
 
-def _from_unnamed(numbers: Floats, problem: Problem) -> dict[str, Any]:
+def _from_unnamed(path: Any, numbers: Floats, problem: Problem) -> dict[str, Any]:
     """Earlier files hold only the numbers, end to end, so the problem must supply their shapes and labels."""
     given = signature.numeric_parameters(problem)
     sizes = [np.size(value) for value in given.values()]
-    if not given or sum(sizes) != len(numbers):
-        return {}
+    if sum(sizes) != len(numbers):
+        raise ModelError(
+            f"{path} comes from a release that saved the parameters' {len(numbers):,} numbers without their "
+            f"shapes, and this model's have {sum(sizes):,}. Give placeholders of the shapes that were solved."
+        )
     found = {}
-    for (name, value), own in zip(given.items(), np.split(numbers, np.cumsum(sizes)[:-1]), strict=True):
+    for (name, value), own in zip(
+        given.items(), np.split(numbers, np.cumsum(sizes, dtype=int))[:-1], strict=True
+    ):
         saved, dtype = own.reshape(np.shape(value)), np.asarray(value).dtype
         if dtype.kind in "bi" and np.isfinite(saved).all() and np.array_equal(saved.astype(dtype), saved):
             saved = saved.astype(dtype)

@@ -26,7 +26,11 @@ from robust_control.models.vectors import flatten
 from robust_control.tabular.mdp import TabularMDP
 
 _PROBES = 2048
-_PARTS = {"payoff": "cost or reward", "actions": "actions' or the recourse's ends"}
+_PARTS = {
+    "payoff": "cost or reward",
+    "actions": "actions' or the recourse's ends",
+    "parameters": "parameters, of which parameters='saved' restores numbers, text and arrays",
+}
 
 
 def _outline(model: Any, criterion: Criterion) -> dict[str, Any]:
@@ -226,6 +230,7 @@ def among(saved: Floats, found: Floats) -> bool:
 
 
 def require_behaviour(path: Any, found: dict[str, Floats], arrays: dict[str, Array]) -> None:
-    for name, saved in arrays.items():
+    # Other parameters would explain any other difference.
+    for name, saved in sorted(arrays.items(), key=lambda item: item[0] != "model_parameters"):
         if name.startswith("model_") and differs(found.get(part := name.removeprefix("model_")), saved):
             raise other_model(path, f"the difference is in the {_PARTS.get(part, part)}")
