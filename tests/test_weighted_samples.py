@@ -72,7 +72,9 @@ def test_a_radius_is_chosen_among_those_for_the_samples(method):
 
     weighted, plain = select(HISTOGRAM), select(SAMPLES)
     assert weighted.radii == pytest.approx(plain.radii)
-    assert weighted.scores[0].mean() == pytest.approx(plain.scores[0].mean(), rel=0.08)
+    assert weighted.solution.objective == pytest.approx(
+        rc.solve(newsvendor(), weighted.ball, data=SAMPLES).objective
+    )
     huge = select(rc.Empirical(VALUES, COUNTS, sample_size=10**12), radii=[1e-9])
     assert huge.scores == pytest.approx(rc.solve(newsvendor(), data=SAMPLES).objective, rel=1e-3)
 
@@ -85,4 +87,4 @@ def test_what_weighted_points_cannot_do():
     with pytest.raises(rc.ModelError, match="without weights"):
         rc.solve(newsvendor(), data=rc.Conditional(HISTOGRAM, {"t": 0 * VALUES}))
     with pytest.raises(rc.ModelError, match="confidence="):
-        rc.solve(newsvendor(), rc.KL(confidence=0.9), data=HISTOGRAM)
+        rc.solve(newsvendor(), rc.TotalVariation(confidence=0.9), data=HISTOGRAM)
