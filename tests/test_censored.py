@@ -99,6 +99,11 @@ def test_one_well_stocked_day_does_not_stand_for_all_that_sold_out():
     assert censor(demand, stock).tail_share == pytest.approx(np.mean(demand >= 30))
 
 
+def test_demand_that_never_took_spare_stock_has_no_tail():
+    law = law_of(censor(np.tile([0, 1], 20), np.tile([2, 2, 2, 2, 1, 1], 7)[:40]))
+    assert (law.points.tolist(), law.weights.tolist()) == ([0, 1], [0.5, 0.5])
+
+
 def test_a_day_that_sold_exactly_the_shelf_may_go_unflagged():
     demand = DEMAND.rvs(300, random_state=0)
     unflagged = law_of(rc.Censored(np.minimum(demand, 30), demand > 30))

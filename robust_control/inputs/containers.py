@@ -159,10 +159,10 @@ class Censored:
         require_aligned([sales, sold_out], "Censored")
         self.row_labels = row_index(sales)
         self.sales: Array = read_only(_daily(sales, "Censored's sales"))
+        finite_floats(self.sales, "Censored's sales")
         flags = _daily(sold_out, "Censored's sold_out")
         if len(flags) != len(self.sales):
             raise ModelError(f"Censored has {len(flags)} flags for {len(self.sales)} sales. Align them.")
-        finite_floats(self.sales, "Censored's sales")
         self.sold_out: Bools = read_only(_read_flags(flags))
         self.max_tail, self.independent = share(max_tail, "max_tail"), bool(independent)
 

@@ -37,7 +37,8 @@ def kaplan_meier(sales: Floats, sold_out: Bools) -> KaplanMeier:
     sizes = (len(sales) - np.searchsorted(np.sort(places), own)) / reaching
 
     unidentified = sizes < min(1 / _MOST_PROBABILITY, len(sales) / _MOST_DAYS)
-    unidentified[-1] |= sold_out[ranks == len(values) - 1].any()
+    # At the level of a full shelf, a day that sold the last unit may lack its flag, so it proves no end.
+    unidentified[-1] |= sold_out[ranks == len(values) - 1].mean() > 0.5
     last = int(unidentified.argmax()) if unidentified.any() else len(values) - 1
     masses, sizes = (reaching - passing)[: last + 1], sizes[: last + 1]
     tail_share = 0.0

@@ -33,7 +33,7 @@ def with_censoring(laws: Laws, exposure: Floats, counts: Floats) -> tuple[Floats
         # A point that few days could show weighs more, which is what skews the error.
         terms = costs * np.sqrt(masses / sizes)
         exposure[own] = terms * np.sqrt(_variance(masses, costs, sizes) / (terms @ terms))
-        counts[own] = masses * sizes
+        counts[own] = np.maximum(masses * sizes, 1)  # a slice of the tail is no rarer a sight than one day
         guessed += _tail_effect(law, costs, estimate.values[-1])
     if guessed > _MOST_FROM_TAILS * (error := np.sqrt(exposure @ exposure)):
         raise TooFewSamplesError(
