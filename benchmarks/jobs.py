@@ -62,6 +62,38 @@ def experiment_rows():
         rc.studies.convergence, rc.problems.random_mdp(), families, sizes=sizes, rng=0, progress=False
     )
     yield Row("convergence experiment", "2,100 solves, one process", best_time(study, 0)[0], "s")
+    yield from sweep_rows()
+
+
+def sweep_rows(count=500):
+    """A year of daily sales for each product. The workers are started and warmed up beforehand."""
+    rng, weekday = np.random.default_rng(0), np.arange(364) % 7
+    pattern = np.array([0.8, 0.8, 0.9, 1, 1.3, 1.6, 0.7])[weekday]
+    sales = [
+        rc.Conditional(rng.poisson(rng.uniform(5, 30) * pattern), on={"t": weekday}) for _ in range(count)
+    ]
+    standard = partial(rc.problems.inventory, max_demand=80, lost_sales=True, period=7, average=True)
+    problems = {
+        "whole units, one cost function": rc.Problem(
+            states={"stock": rc.Integers(0, 80)},
+            actions={"order": rc.Integers(0, lambda stock: 80 - stock)},
+            disturbances={"demand": rc.Integers(0, 80)},
+            dynamics=lambda stock, order, demand: max(stock + order - demand, 0),
+            cost=lambda stock, order, demand: (
+                order + max(stock + order - demand, 4 * (demand - stock - order))
+            ),
+            period=7,
+            average=True,
+        ),
+        "whole units, problems.inventory": standard(integer=True),
+        "continuous, problems.inventory": standard(),
+    }
+    for label, problem in problems.items():
+        sweep = partial(rc.studies.sweep, problem, rc.Wasserstein(1.0), n_jobs=2, progress=False)
+        sweep(over={"data": dict(enumerate(sales[:20]))})
+        began = time.perf_counter()
+        sweep(over={"data": dict(enumerate(sales))})
+        yield Row(f"{count} products by weekday, two workers", label, time.perf_counter() - began, "s")
 
 
 def ratio(workload, case, ours, baseline):

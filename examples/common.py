@@ -1,4 +1,4 @@
-"""What the examples share: their options, reading one column of a CSV file, and the back-test report."""
+"""What the examples share: their options, reading the columns of a CSV file, and the back-test report."""
 
 import argparse
 import io
@@ -19,10 +19,13 @@ TOTAL = r"(?:grand|sub)?[ _-]?(?:total[es]?|sum(?:s|me|ma)?|somme|totaal|gesamt(
 STATISTIC = r"mean|average|avg|median|min(?:imum)?|max(?:imum)?|std(?:ev)?|count|overall|mittelwert"
 
 
-def parser(description, figure):
+def parser(description, figure, several_columns=False):
     options = argparse.ArgumentParser(description=description)
     options.add_argument("--csv", metavar="FILE", help="your own series, oldest row first")
-    options.add_argument("--column", metavar="NAME", help="its column, if the file has several")
+    if several_columns:
+        options.add_argument("--column", metavar="NAME", nargs="+", help="its columns (default: all)")
+    else:
+        options.add_argument("--column", metavar="NAME", help="its column, if the file has several")
     options.add_argument("--sep", help="the file's separator (default: its header's tab, semicolon or comma)")
     options.add_argument(
         "--decimal", choices=[".", ","], metavar="MARK", help="its decimal mark (default: a point)"
@@ -39,12 +42,32 @@ def parser(description, figure):
 
 def read_series(options, default, least_rows, signed=False):
     """The chosen column as floats, or `default()` without --csv."""
-    if options.csv is None:
-        if options.column is not None:
-            sys.exit("--column needs --csv FILE.")
+    if not has_file(options):
         return default()
     table, separator = read_table(options)
-    cells = table[choose_column(table, options.column)]
+    return read_numbers(table, choose_column(table, options.column), separator, options, least_rows, signed)
+
+
+def read_columns(options, default, least_rows):
+    """The chosen columns by name, or `default()` without --csv."""
+    if not has_file(options):
+        return default()
+    table, separator = read_table(options)
+    if options.column:
+        names = [choose_column(table, wanted) for wanted in options.column]
+    else:
+        names = list(map(refuse_number, table))
+    return {name: read_numbers(table, name, separator, options, least_rows, signed=False) for name in names}
+
+
+def has_file(options):
+    if options.csv is None and options.column is not None:
+        sys.exit("--column needs --csv FILE.")
+    return options.csv is not None
+
+
+def read_numbers(table, name, separator, options, least_rows, signed):
+    cells = table[name]
     refuse_labelled_summary(table)
     if options.decimal is None and separator != ",":
         refuse_grouped_digits(cells)
@@ -53,8 +76,8 @@ def read_series(options, default, least_rows, signed=False):
     if (bad := ~np.isfinite(series) | ((series < 0) & (not signed))).any():
         sys.exit(
             f"{bad.sum()} cells of {cells.name!r} are not numbers{'' if signed else ' from 0'}; the first is "
-            f"{cells.iloc[bad.argmax()]!r} in data row {cells.index[bad.argmax()]}. Correct or fill them.\n"
-            f"{ADVICE}"
+            f"{cells.iloc[bad.argmax()]!r} in data row {cells.index[bad.argmax()]}. Correct or fill them, "
+            f"or choose with --column.\n{ADVICE}"
         )
     # Two numbers often add up to a third by chance. The tolerance allows for rounded cells.
     if np.count_nonzero(series[:-1]) > 2 and np.isclose(series[-1], series[:-1].sum(), rtol=0.005, atol=0):
@@ -90,9 +113,13 @@ def choose_column(table, wanted):
     names = [name for name in table if wanted is None or name.strip().casefold() == wanted.strip().casefold()]
     if len(names) != 1:
         sys.exit(f"Name one of the columns {list(table)} with --column.\n{ADVICE}")
-    if wanted is None and re.fullmatch(r"[-+]?[\d.,]+", names[0].strip()):
-        sys.exit(f"The first line, {names[0]!r}, is a number. Put a name above it, or give it as --column.")
-    return names[0]
+    return refuse_number(names[0]) if wanted is None else names[0]
+
+
+def refuse_number(name):
+    if re.fullmatch(r"[-+]?[\d.,]+", name.strip()):
+        sys.exit(f"The first line, {name!r}, is a number. Put a name above it, or give it as --column.")
+    return name
 
 
 def refuse_labelled_summary(table):
@@ -136,32 +163,38 @@ def solve_both(problem, ball, **options):
     return {"plain": plain, "robust": rc.solve(problem, ball, start=plain, **options)}
 
 
-def report(solutions, backtest, unit, ax):
-    """Print and draw what each policy promised on the training data, against what it got afterwards."""
-    promised = [solution.objective for solution in solutions.values()]
-    realised = backtest["total"].mean("run").values
+def compare(solutions, backtest):
+    """What each policy promised on the training data and got afterwards, paired against the first."""
+    first = backtest["policy"].values[0]
+    means = rc.summary(backtest, baseline=first)
+    name = backtest.attrs["total" if backtest.sizes["run"] > 1 else "payoff"]
+    columns = {
+        "promised": {label: solution.objective for label, solution in solutions.items()},
+        "realised": means[name],
+        "s.e.": means[f"{name}_se"],
+        f"against {first}": means[f"{name}_diff"],
+        "paired s.e.": means[f"{name}_diff_se"],
+    }
+    return pd.DataFrame(columns, means.index)
+
+
+def report(solutions, backtest, unit, ax, further_columns=None):
+    table = compare(solutions, backtest).assign(**further_columns or {}).rename_axis(unit)
     print(
         f"Radius {np.mean(solutions['robust'].radius):.3g}; "
         f"{backtest.sizes['run'] * backtest.sizes['step']:,} steps tested"
     )
-    print(
-        pd.DataFrame(
-            {"promised": promised, "realised": realised}, index=pd.Index(solutions, name=unit)
-        ).round(4)
-    )
-    for shift, name, heights in ((-0.2, "promised", promised), (0.2, "realised", realised)):
-        ax.bar_label(
-            ax.bar(
-                np.arange(len(solutions)) + shift,
-                heights,
-                0.4,
-                label=name,
-                color="0.7" if shift < 0 else "C2",
-            ),
-            fmt="%.4g",
-        )
-    ax.set_xticks(range(len(solutions)), list(solutions))
-    ax.set_ylabel(unit)
+    print(table.round(4).to_string(na_rep=""))
+    places = np.arange(len(table))
+    for shift, name, colour, errors in (
+        (-0.2, "promised", "0.7", None),
+        (0.2, "realised", "C2", 2 * table["s.e."]),
+    ):
+        known = table[name].notna().to_numpy()
+        bars = ax.bar(places[known] + shift, table[name][known], 0.4, yerr=errors, label=name, color=colour)
+        ax.bar_label(bars, fmt="%.4g", fontsize="small")
+    ax.set_xticks(places, [label.replace(" ", "\n") for label in table.index])
+    ax.set_ylabel(f"{unit}, ± 2 s.e.")
     ax.margins(y=0.25)
     ax.legend(ncols=2, frameon=False, fontsize="small")
 

@@ -17,11 +17,11 @@ from robust_control.functions.snapshot import Snapshot
 from robust_control.functions.steps import everything_seen
 from robust_control.functions.user_function import Recipe, UserFunction
 from robust_control.grid.look_ahead import GridPolicy
-from robust_control.grid.mover import Rule
 from robust_control.grid.region import NEAR, ON_EDGE
 from robust_control.inputs.containers import PerStage
 from robust_control.inputs.numbers import finite_floats, label_array, whole_number
 from robust_control.inputs.signatures import signature_of
+from robust_control.models.formulas import Formula
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import Spaces, decode_columns, recode
 from robust_control.models.vectors import variables
@@ -168,29 +168,18 @@ class _SolvedRules:
         return recode(codes, own.recourse, self.problem.flat.recourse, "The policy's recourse")
 
 
+def _user_function(formula: Formula, problem: Problem, seen: Spaces, decisions: Spaces) -> UserFunction:
+    recipe = Recipe({**problem.formulas.by_key, _POLICY: formula}, {_POLICY: Results(decisions)})
+    return UserFunction("policy", recipe, (seen,), problem.parameters)
+
+
 class _FunctionRule:
-    """A function of the user's that gives some `decisions` from what is `seen`.
+    """A function of the user's that gives some `decisions` from what is `seen`."""
 
-    With `own_t`, it takes that as its `t`. The derived quantities that it takes keep the model's.
-    """
-
-    def __init__(
-        self, function: Any, problem: Problem, seen: Spaces, decisions: Spaces, own_t: int | None = None
-    ) -> None:
-        if not callable(function):
-            raise ModelError(
-                "A Problem's policy must be a solution or a function such as `lambda "
-                f"{next(iter(problem.states))}: ...`, not a {type(function).__name__}. Give several "
-                "as a dict."
-            )
-        self._arguments = (function := Snapshot().of(function)), problem, dict(seen), dict(decisions), own_t
-        if own_t is None:
-            formula = problem.formulas.read("policy", function, variables(seen))
-        else:
-            formula = problem.formulas.read("policy", partial(function, t=own_t), variables(seen))
-            formula = formula._replace(takes=tuple(name for name in formula.takes if name != "t"))
-        recipe = Recipe({**problem.formulas.by_key, _POLICY: formula}, {_POLICY: Results(decisions)})
-        self.evaluators = Evaluators(UserFunction("policy", recipe, (seen,), problem.parameters))
+    def __init__(self, function: Any, problem: Problem, seen: Spaces, decisions: Spaces) -> None:
+        self._arguments = (function := Snapshot().of(function)), problem, dict(seen), dict(decisions)
+        formula = problem.formulas.read("policy", function, variables(seen))
+        self.evaluators = Evaluators(_user_function(formula, problem, seen, decisions))
         self._criterion = problem.criterion
 
     def __call__(self, seen: Floats, t: int) -> Floats:
@@ -200,18 +189,37 @@ class _FunctionRule:
         return _FunctionRule, tuple(map(Portable, self._arguments))
 
 
+class _PlannedRule:
+    """The same for a plan. Its own t=0 is the stage `start`, while derived quantities keep the model's `t`.
+
+    It serves a few steps of one run, so it is called point by point.
+    """
+
+    def __init__(self, function: Any, problem: Problem, seen: Spaces, decisions: Spaces, start: int) -> None:
+        self._function, self._start = Snapshot().of(function), start
+        self._setting, self._timed = (problem, seen, decisions), _takes_t(function)
+        formula = problem.formulas.read("policy", self._after(0), variables(seen))
+        self._formula = formula._replace(takes=tuple(name for name in formula.takes if name != "t"))
+
+    def _after(self, steps: int) -> Any:
+        return partial(self._function, t=steps) if self._timed else self._function
+
+    def __call__(self, seen: Floats, t: int) -> Floats:
+        function = _user_function(
+            self._formula._replace(function=self._after(t - self._start)), *self._setting
+        )
+        stage, calls = self._setting[0].criterion.stage_of(t), Calls.of_states(seen)
+        if not np.isfinite(decisions := function.answers(stage, calls).T).all():
+            function.reject(stage, calls, int(np.isfinite(decisions).all(axis=1).argmin()))
+        return decisions
+
+
 def _takes_t(function: Any) -> bool:
     try:
         signature_of(function).bind_partial(t=0)
     except (TypeError, ValueError):
         return False
     return True
-
-
-def _restarted(function: Any, problem: Problem, seen: Spaces, decisions: Spaces, start: int) -> Rule:
-    """A function whose t=0 is the stage `start`."""
-    function = Snapshot().of(function)
-    return lambda codes, t: _FunctionRule(function, problem, seen, decisions, t - start)(codes, t)
 
 
 def _no_action(states: Floats, t: int) -> Floats:
@@ -242,8 +250,13 @@ def read_grid_policy(
             rules[k], timed, leeway = solved.recourse if k else solved.actions, timed or solved.timed, NEAR
         elif isinstance(each, Solution):
             raise _wrong_kind()
-        elif span is not None and _takes_t(each):
-            rules[k], timed = _restarted(each, problem, *spaces, span.start), True
+        elif not callable(each):
+            raise ModelError(
+                "A Problem's policy must be a solution or a function such as `lambda "
+                f"{next(iter(problem.states))}: ...`, not a {type(each).__name__}. Give several as a dict."
+            )
+        elif span is not None:
+            rules[k], timed = _PlannedRule(each, problem, *spaces, span.start), True
         else:
             rule = rules[k] = _FunctionRule(each, problem, *spaces)
             functions.append(rule.evaluators)

@@ -57,6 +57,20 @@ def test_examples_run(name, tmp_path):
     assert (tmp_path / f"{name}.png").stat().st_size > 10_000
 
 
+def test_rolling_ordering_reads_every_column(tmp_path):
+    rows = [f"{4 + day % 7},{day % 3}" for day in range(70)]
+    (tmp_path / "sales.csv").write_text("\n".join(["steak,fish", *rows]))
+    done = example("rolling_ordering", tmp_path, "--csv=sales.csv")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert re.search(r"(?s)fill rate.*waste.*steak +base stock.*fish.*all products", done.stdout)
+
+
+def test_the_example_of_when_robustness_pays_runs(tmp_path):
+    done = example("when_robustness_pays", tmp_path, "--trials=2")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.count("order 2") == 3
+
+
 def test_experiments_run(tmp_path):
     done = example("experiments", tmp_path, "--quick", "--trials=2", "--largest=50", "--jobs=1")
     assert done.returncode == 0, done.stderr

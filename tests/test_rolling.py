@@ -144,6 +144,7 @@ def test_the_first_state_avoids_the_first_plans_dead_ends():
         (lambda seen: None, 7, r"plan\(step, seen\)"),
         (refit, 0, "every must be a whole number from 1"),
         (lambda step, seen: None, 7, "returned None"),
+        (lambda step, seen: lambda: np.nan, 7, "policy is nan"),
         (lambda step, seen: 5, 7, "solution or a function"),
         (lambda step, seen: rc.Rolling(refit), 7, "ordinary one"),
         (lambda step, seen: rc.solve(shop(horizon=2), data=PAST, grid=COARSE), 7, "only 2 stages.* for 7"),
