@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -76,8 +76,7 @@ class Combination:
         parts.append(self.labels.get("data"))
         with suppress(ModelError):  # the solve will say what is wrong with them
             laws = read_laws(self.values["data"], self.model) if isinstance(self.model, Problem) else None
-            for split in laws.splits if laws else ():
-                parts += [split.name, split.edges, split.knots]
+            parts += map(astuple, laws.splits if laws else ())
             for law in laws.laws if laws else ():
                 parts += [law.size, *law.arrays().values()]
         return int(hashlib.sha256(repr(list(map(_content, parts))).encode()).hexdigest()[:20], 16)

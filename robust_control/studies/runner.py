@@ -18,7 +18,8 @@ from robust_control.inputs.numbers import read_rng, whole_number
 from robust_control.models.problem import Problem
 from robust_control.models.vectors import decode_variables
 from robust_control.runtime.memory import require_memory
-from robust_control.sets.rectangular import split_ambiguity
+from robust_control.sets.base import Ball
+from robust_control.sets.rectangular import SRectangular, split_ambiguity
 from robust_control.solution import Solution
 from robust_control.solving import Model, common_options, solve
 from robust_control.statistics.resampling import Case
@@ -34,7 +35,7 @@ def check_ball(ball: Any) -> None:
 
 
 def has_radius(ball: Any) -> bool:
-    return hasattr(ball, "with_radius")
+    return isinstance(ball, Ball | SRectangular)
 
 
 def largest_radius(solution: Solution) -> float:
