@@ -14,9 +14,8 @@ from robust_control.errors import ModelError
 from robust_control.models.problem import Problem
 from robust_control.solution import Solution
 from robust_control.solving import common_options, solve
-from robust_control.studies.runner import (
-    largest_radius,
-)
+from robust_control.solving.request import Draft
+from robust_control.studies.runner import largest_radius
 
 FIGURES = ("objective", "approximation_error", "radius_used")
 FINGERPRINT = "the model's fingerprint"  # in a checkpoint's records, so that a changed model shows
@@ -49,10 +48,12 @@ class Combination:
         return model, self.ball(model, self.values["data"]) if callable(self.ball) else self.ball
 
     def shared_options(self, radii: Sequence[float]) -> dict[str, Any]:
-        """With one discretisation for all of these radii."""
+        """With one discretisation for all of these radii, which a solve leaves only to keep its accuracy."""
         (model, ball), data = self._case(), self.values["data"]
         pilot = solve(model, ball.with_radius(min(radii)), data=data, **self.options)
-        return common_options(pilot, [(ball.with_radius(max(radii)), data)], self.options)
+        common = common_options(pilot, [(ball.with_radius(max(radii)), data)], self.options)
+        grid, own = common.get("grid"), self.options.get("grid")
+        return self.options if grid is own else self.options | {"grid": Draft(grid, own)}
 
     def _record(self, solution: Solution) -> Array:
         """A structured array, which a checkpoint can keep without pickling."""
