@@ -57,18 +57,30 @@ def test_examples_run(name, tmp_path):
     assert (tmp_path / f"{name}.png").stat().st_size > 10_000
 
 
-def test_rolling_ordering_reads_every_column(tmp_path):
+@pytest.fixture
+def run_here(tmp_path, monkeypatch, capsys):
+    """Runs an example in this process, which has its imports and kernels ready, and gives what it printed."""
+
+    def run(name, *arguments):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.syspath_prepend(ROOT / "examples")
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
+        runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+        assert (tmp_path / f"{name}.png").stat().st_size > 10_000
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_rolling_ordering_reads_every_column(tmp_path, run_here):
     rows = [f"{4 + day % 7},{day % 3}" for day in range(70)]
     (tmp_path / "sales.csv").write_text("\n".join(["steak,fish", *rows]))
-    done = example("rolling_ordering", tmp_path, "--csv=sales.csv")
-    assert (done.returncode, done.stderr) == (0, "")
-    assert re.search(r"(?s)fill rate.*waste.*steak +base stock.*fish.*all products", done.stdout)
+    printed = run_here("rolling_ordering", "--csv=sales.csv")
+    assert re.search(r"(?s)fill rate.*waste.*steak +base stock.*fish.*all products", printed)
 
 
-def test_the_example_of_when_robustness_pays_runs(tmp_path):
-    done = example("when_robustness_pays", tmp_path, "--trials=2")
-    assert (done.returncode, done.stderr) == (0, "")
-    assert done.stdout.count("order 2") == 3
+def test_the_example_of_when_robustness_pays_runs(run_here):
+    assert run_here("when_robustness_pays", "--trials=2").count("order 2") == 3
 
 
 def test_experiments_run(tmp_path):

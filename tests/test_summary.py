@@ -89,6 +89,8 @@ def test_parts_and_files(tmp_path):
     assert (
         rc.summary(runs.isel(step=3))["reward"].tolist() == runs["reward"][..., 3].mean("run").values.tolist()
     )
+    dated = runs.assign_coords(day=runs["step"] + 100).swap_dims(step="day")
+    assert rc.summary(dated).equals(table)
     runs.to_netcdf(tmp_path / "runs.nc", engine="h5netcdf")
     assert rc.summary(xarray.load_dataset(tmp_path / "runs.nc")).equals(table)
 

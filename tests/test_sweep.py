@@ -140,6 +140,8 @@ def test_a_dask_cluster_changes_nothing(tmp_path):
     [
         ({"over": {}}, "over must be a dict"),
         ({"over": {"backlog": [1]}}, "Did you mean 'backlog_cost'"),
+        ({"over": {1: [1]}}, "no parameter '1'"),
+        ({"seed": np.random.default_rng(0)}, "Every solve.*seed"),
         ({"over": {"backlog_cost": 3}}, "must be a list"),
         ({"over": {"backlog_cost": [3, 3]}}, "repeats"),
         ({"over": {"backlog_cost": []}}, "empty"),

@@ -68,6 +68,8 @@ def _checked(runs: Any) -> "xarray.Dataset":
             "summary takes the Dataset that rc.simulate returned, with its policies and runs. To choose "
             "variables, select a list, as in runs[['cost']]."
         )
+    if "step" in runs.coords and runs["step"].ndim and "step" not in runs.dims:  # swapped for dates, say
+        runs = runs.swap_dims({runs["step"].dims[0]: "step"})
     runs = runs.expand_dims([dim for dim in _DIMS if dim in runs.coords and dim not in runs.dims])
     if empty := [dim for dim in _DIMS if runs.sizes.get(dim) == 0]:
         raise ModelError(f"The simulation has no {empty[0]} left to summarise. Select at least one.")

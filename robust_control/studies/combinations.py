@@ -52,8 +52,10 @@ class Combination:
         (model, ball), data = self._case(), self.values["data"]
         pilot = solve(model, ball.with_radius(min(radii)), data=data, **self.options)
         common = common_options(pilot, [(ball.with_radius(max(radii)), data)], self.options)
-        grid, own = common.get("grid"), self.options.get("grid")
-        return self.options if grid is own else self.options | {"grid": Draft(grid, own)}
+        own = self.options.get("grid")
+        return (
+            self.options if common.get("grid") is own else self.options | {"grid": Draft(common["grid"], own)}
+        )
 
     def _record(self, solution: Solution) -> Array:
         """A structured array, which a checkpoint can keep without pickling."""

@@ -20,7 +20,7 @@ from robust_control.models.vectors import decode_variables
 from robust_control.runtime.memory import require_memory
 from robust_control.sets.base import Ball
 from robust_control.sets.rectangular import SRectangular, split_ambiguity
-from robust_control.solution import Solution
+from robust_control.solution import GridSolution, Solution
 from robust_control.solving import Model, common_options, solve
 from robust_control.statistics.resampling import Case
 from robust_control.studies.checkpoint import Checkpoint, Task
@@ -50,7 +50,12 @@ def describe_ball(ball: Any) -> str:
 def describe_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that can change a result, as JSON."""
     kept = {name: value for name, value in options.items() if name not in ("threads", "progress", "start")}
-    return json.loads(json.dumps(kept, default=lambda value: np.asarray(value).tolist()))
+    return json.loads(json.dumps(kept, default=_as_json))
+
+
+def _as_json(value: Any) -> Any:
+    array = np.asarray(value)
+    return repr(value) if array.dtype == object and not array.ndim else array.tolist()
 
 
 def _sample(truth: Case, seed: int, size: int, trial: int) -> Case:
@@ -189,15 +194,13 @@ class Study:
     def settle(self, balls: Iterable[Any]) -> Any:
         """Fix one discretisation, fit for the truth, the test and these balls, and solve the truth on it."""
         true = self.solve_truth()
-        if self.truth.laws is None:
+        if not (isinstance(true, GridSolution) and true.refined):
             return true
         laws = _sample(self.truth, 0, min(self.sizes), 0).laws
         others = [(ball, laws) for ball in balls if ball is not None and not callable(ball)]
         others += [] if self.test is self.truth else [(None, self.test.laws)]
         self.options = common_options(true, others, self.options)
-        return (
-            self.solve_truth() if true.refined and self.options["grid"] is not true.look_ahead.plan else true
-        )
+        return true if self.options["grid"] is true.look_ahead.plan else self.solve_truth()
 
     def run(
         self,

@@ -102,7 +102,7 @@ def _read_axes(over: Any, model: Model, ball: Any, data: Any) -> dict[str, dict[
         if name != "radius" and not isinstance(model, Problem):
             raise ModelError(f"A TabularMDP has no {name!r} to sweep over. Give only 'radius'.")
         if name not in ("radius", "data"):
-            model.with_parameters(**{name: None})  # type: ignore[union-attr]
+            model.with_parameters(**{str(name): None})  # type: ignore[union-attr]
     if "data" in over and data is not None:
         raise ModelError("Give the data either as data= or in over=, not both.")
     if "data" in over and not (isinstance(over["data"], Mapping) or hasattr(over["data"], "columns")):
