@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,8 @@ from robust_control.errors import ModelError
 from robust_control.models.problem import Problem
 from robust_control.solution import Solution
 from robust_control.solving import common_options, solve
-from robust_control.studies.runner import (
-    largest_radius,
-)
+from robust_control.solving.request import Draft
+from robust_control.studies.runner import largest_radius
 
 FIGURES = ("objective", "approximation_error", "radius_used")
 FINGERPRINT = "the model's fingerprint"  # in a checkpoint's records, so that a changed model shows
@@ -49,10 +48,14 @@ class Combination:
         return model, self.ball(model, self.values["data"]) if callable(self.ball) else self.ball
 
     def shared_options(self, radii: Sequence[float]) -> dict[str, Any]:
-        """With one discretisation for all of these radii."""
+        """With one discretisation for all of these radii, which a solve leaves only to keep its accuracy."""
         (model, ball), data = self._case(), self.values["data"]
         pilot = solve(model, ball.with_radius(min(radii)), data=data, **self.options)
-        return common_options(pilot, [(ball.with_radius(max(radii)), data)], self.options)
+        common = common_options(pilot, [(ball.with_radius(max(radii)), data)], self.options)
+        own = self.options.get("grid")
+        return (
+            self.options if common.get("grid") is own else self.options | {"grid": Draft(common["grid"], own)}
+        )
 
     def _record(self, solution: Solution) -> Array:
         """A structured array, which a checkpoint can keep without pickling."""
@@ -76,8 +79,7 @@ class Combination:
         parts.append(self.labels.get("data"))
         with suppress(ModelError):  # the solve will say what is wrong with them
             laws = read_laws(self.values["data"], self.model) if isinstance(self.model, Problem) else None
-            for split in laws.splits if laws else ():
-                parts += [split.name, split.edges, split.knots]
+            parts += map(astuple, laws.splits if laws else ())
             for law in laws.laws if laws else ():
                 parts += [law.size, *law.arrays().values()]
         return int(hashlib.sha256(repr(list(map(_content, parts))).encode()).hexdigest()[:20], 16)
