@@ -68,6 +68,34 @@ def radii():
             )
 
 
+def bounds_held(law, size):
+    """The share of samples whose certified bounds hold the law: each lies between two solves' values."""
+    counts = np.random.default_rng(size).multinomial(size, law, DRAWS)
+    samples, repeats = np.unique(counts, axis=0, return_counts=True)
+    outcomes, bounds = np.arange(len(law)), rc.ProbabilityBounds(confidence=CONFIDENCE)
+    problem = rc.Problem(
+        states={"asked": rc.Finite(outcomes)},
+        actions=rc.Finite([0]),
+        disturbances={"u": rc.Finite(outcomes)},
+        dynamics=lambda asked: asked,
+        cost=lambda asked, u: 1.0 if u == asked else 0.0,
+        horizon=1,
+    )
+
+    def holds(seen):
+        data = rc.Empirical(np.repeat(outcomes, seen), independent=True)
+        most, least = (rc.solve(problem, bounds, data=data, optimistic=side) for side in (False, True))
+        return (least.value(outcomes) - 1e-12 <= law).all() and (law <= most.value(outcomes) + 1e-12).all()
+
+    return np.average(list(map(holds, samples)), weights=repeats)
+
+
+def probability_bounds():
+    least = [min(bounds_held(law, size) for size in (10, 100, 1000)) for law in FINITE_LAWS.values()]
+    cells = " | ".join(f"{share:.3f}" for share in least)
+    print(f"| 6 points | `{rc.ProbabilityBounds(confidence=CONFIDENCE)}` | {cells} |", flush=True)
+
+
 def logs():
     """A log that stops when its own outcomes say so, which a fixed-size radius would not cover."""
     import pandas as pd
@@ -109,7 +137,7 @@ def intervals(**runner):
     settings = {
         "5 states": (
             rc.TabularMDP(transitions=rows, reward=reward, discount=0.9),
-            [*divergences, *shared],
+            [*divergences, *shared, rc.CVaR(0.5), rc.TotalVariation(0.05, weights=[1, 2, 3, 2, 1])],
             {},
         ),
         "5 states, 4 stages": (
@@ -132,7 +160,7 @@ def intervals(**runner):
         "shared sample, tied": (guess, [None, rc.Wasserstein(0.05)], {"truth": stats.uniform(-0.8, 1.6)}),
         "inventory, 3 stages": (
             rc.problems.inventory(horizon=3),
-            [None, rc.Wasserstein(1.0)],
+            [None, rc.Wasserstein(1.0), rc.CVaR(0.8), rc.Moments()],
             {"truth": demand, "grid": coarse},
         ),
         "inventory, discounted": (
@@ -189,6 +217,7 @@ def main():
     options = parser.parse_args()
     if "radii" in options.tables:
         radii()
+        probability_bounds()
         logs()
     if "intervals" in options.tables:
         intervals(trials=options.trials, n_jobs=options.jobs)

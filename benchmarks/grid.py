@@ -9,6 +9,7 @@ from benchmarks import baselines
 from benchmarks.timing import Row, balls, best_time, peak_megabytes, require_agreement
 
 MOST_USED = ("Wasserstein", "TV", "KL")
+OTHER_SETS = {"CVaR": rc.CVaR(0.9, 0.5), "Moments": rc.Moments()}
 
 
 def scalar_cost(stock, order, demand):
@@ -26,23 +27,23 @@ def uncompilable_cost(stock, order, demand):
     return 20 * (order > 0).astype(float) + order + left.clip(0) + 4 * (-left).clip(0)
 
 
-def inventory(states=401, actions=201, samples=100, stages=52, cost=scalar_cost):
+def inventory(states=401, actions=201, samples=100, stages=52, cost=scalar_cost, whole=False):
     """A function from a ball to its solution, and the two baselines."""
     problem = rc.Problem(
         states={"stock": rc.Interval(-100, 300)},
         actions={"order": rc.Interval(0, 200)},
-        disturbances={"demand": rc.Interval(0, 100)},
+        disturbances={"demand": (rc.Integers if whole else rc.Interval)(0, 100)},
         dynamics=lambda stock, order, demand: stock + order - demand,
         cost=cost,
         horizon=stages,
         outside="clip",
     )
     demand = np.random.default_rng(0).gamma(6, 5, samples).clip(max=100)
+    demand = np.rint(demand) if whole else demand
     nodes = np.linspace(-100, 300, states), np.linspace(0, 200, actions)
     loops = [partial(loop, *nodes, demand, stages) for loop in baselines.inventory]
-    return partial(
-        rc.solve, problem, data=demand, grid={"stock": states, "order": actions, "demand": 101}
-    ), loops
+    grid = {"stock": states, "order": actions} | ({} if whole else {"demand": 101})
+    return partial(rc.solve, problem, data=demand, grid=grid), loops
 
 
 def gust(wind, shock):
@@ -112,16 +113,25 @@ def most_used(distance):
     return {label: balls(distance)[label] for label in MOST_USED}
 
 
+def by_value():
+    """The sets that need a discrete disturbance, here from 0 to 100."""
+    return {
+        "probability bounds": rc.ProbabilityBounds(confidence=0.9),
+        "weighted TV": rc.TotalVariation(0.1, weights=np.linspace(0.5, 1.5, 101)),
+    }
+
+
 def inventory_rows():
-    yield from compare("inventory", *inventory(), balls(2.0))
+    yield from compare("inventory", *inventory(), balls(2.0) | OTHER_SETS)
+    yield from compare("inventory, whole demand", *inventory(whole=True), by_value())
 
 
 def storage_rows():
-    yield from compare("storage", *storage(), balls(0.02))
+    yield from compare("storage", *storage(), balls(0.02) | OTHER_SETS)
 
 
 def discounted_rows():
-    yield from compare("storage, discounted", *storage(discount=0.99), balls(0.02))
+    yield from compare("storage, discounted", *storage(discount=0.99), balls(0.02) | OTHER_SETS)
 
 
 def plane_rows():

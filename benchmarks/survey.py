@@ -1,4 +1,4 @@
-"""Time every ball on every standard model, and every public call, to find what is slow. No baselines."""
+"""Time every set on every standard model, and every public call, to find what is slow. No baselines."""
 
 import argparse
 import time
@@ -54,16 +54,17 @@ def seconds(call):
 
 
 def table(title, models, factor=1.0, **options):
-    labels = ["no ball", *balls(1)]
+    labels = ["no ball", *balls(1), "CVaR", "Moments"]
     print(f"\n| {title} | " + " | ".join(labels) + " |\n" + "|---" * (len(labels) + 1) + "|")
     for name, (model, data, distance) in models.items():
         solve = partial(rc.solve, model, data=data, progress=False, **options)
         solve()
         every = [None, *balls(factor * distance, min(factor / 10, 0.6), factor**2 / 10).values()]
-        print(
-            f"| {name} | " + " | ".join(f"{seconds(partial(solve, ball)):.2f}" for ball in every) + " |",
-            flush=True,
-        )
+        every.append(rc.CVaR(min(factor / 2, 0.95)))
+        cells = [f"{seconds(partial(solve, ball)):.2f}" for ball in every]
+        on_a_line = isinstance(model, rc.TabularMDP) or len(model.disturbances) == 1
+        cells.append(f"{seconds(partial(solve, rc.Moments())):.2f}" if on_a_line else "")
+        print(f"| {name} | " + " | ".join(cells) + " |", flush=True)
 
 
 def shapes():

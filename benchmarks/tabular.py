@@ -53,14 +53,22 @@ def compare(workload, mdp, peer, cases, factorise=True):
         yield Row(workload, label, seconds / plain, "×", seconds, plain, peak_megabytes(solve), method)
 
 
-def sparse_cases(distance):
-    every = balls(distance)
+def limits(peer):
+    """The sets that bound each probability, about as wide as a total variation of 0.1."""
+    upper = sparse.csr_array(peer.Q * 1.25).minimum(1)
+    return {"CVaR": rc.CVaR(0.2), "probability bounds": rc.ProbabilityBounds(0.8 * peer.Q, upper)}
+
+
+def sparse_cases(distance, peer):
+    weights = np.random.default_rng(1).uniform(0.5, 1.5, peer.num_states)
+    every = balls(distance) | {"weighted TV": rc.TotalVariation(0.1, weights=weights)}
     shared = {
         f"{label}, norm {ball.order:g}": rc.SRectangular(ball, ball.order)
         for label, ball in every.items()
         if ball.order < np.inf
     }
-    return {"no ball": None} | every | shared | {"TV, norm 2": rc.SRectangular(every["TV"], 2)}
+    others = limits(peer) | {"Moments": rc.Moments()}
+    return {"no ball": None} | every | others | shared | {"TV, norm 2": rc.SRectangular(every["TV"], 2)}
 
 
 def dense_rows():
@@ -72,14 +80,18 @@ def dense_rows():
 
 
 def sparse_rows():
-    yield from compare("sparse, random", *instance(10_000, 0.99, 20), sparse_cases(100.0), factorise=False)
+    mdp, peer = instance(10_000, 0.99, 20)
+    yield from compare("sparse, random", mdp, peer, sparse_cases(100.0, peer), factorise=False)
 
 
 def ring_rows():
-    yield from compare("sparse, ring", *instance(10_000, 0.99, 20, ring=True), sparse_cases(0.5))
+    mdp, peer = instance(10_000, 0.99, 20, ring=True)
+    yield from compare("sparse, ring", mdp, peer, sparse_cases(0.5, peer))
 
 
 def untuned_rows():
     case = {"TV": rc.TotalVariation(0.2)}
-    yield from compare("sparse, 60,000 × 7 successors", *instance(60_000, 0.95, 7), case, factorise=False)
-    yield from compare("ring, 25,000 × 9 successors", *instance(25_000, 0.98, 9, ring=True), case)
+    mdp, peer = instance(60_000, 0.95, 7)
+    yield from compare("sparse, 60,000 × 7 successors", mdp, peer, case | limits(peer), factorise=False)
+    mdp, peer = instance(25_000, 0.98, 9, ring=True)
+    yield from compare("ring, 25,000 × 9 successors", mdp, peer, case | limits(peer))

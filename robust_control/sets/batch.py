@@ -60,8 +60,8 @@ class Batch(NamedTuple):
         return by_point.take(self.places, axis=0), self.start
 
     def scratch(self, rows: int) -> Floats:
-        """Rows that are longer than any of this batch."""
-        width = int(self.size.max()) + 1
+        """Rows that are longer than any of this batch, with some room for padding."""
+        width = int(self.size.max()) + 8
         return self.workspace.array("kernel rows", rows * width).reshape(rows, width)
 
 

@@ -10,7 +10,7 @@ from robust_control.arrays import Floats, Ints
 from robust_control.runtime.jit import kernel, summing_helper, summing_kernel
 from robust_control.sets.scans import dot_from, extremes, is_finite, masses_about, weighted_quantile
 
-SCRATCH_ROWS = 4
+SCRATCH_ROWS = LANES = 4
 
 
 @summing_helper
@@ -43,8 +43,11 @@ def maximise(
         if 0 < rest < total_room:
             for k in range(n):
                 y[k] = -z[k]
-            pivot = weighted_quantile(y, room, n, rest, total_room, scratch[2], scratch[3])
-            above, level = masses_about(y, room, n, pivot)
+            for k in range(n, n + LANES):
+                y[k], room[k] = -top, 0.0
+            padded = -(-n // LANES) * LANES  # so that a short row's loops are whole vectors
+            pivot = weighted_quantile(y, room, padded, rest, total_room, scratch[2], scratch[3])
+            above, level = masses_about(y, room, padded, pivot)
             fraction = min(max((rest - above) / level, 0.0), 1.0) if level > 0 else 0.0
             for k in range(n):
                 q[k] += room[k] * ((1.0 if y[k] < pivot else 0.0) + (fraction if y[k] == pivot else 0.0))
