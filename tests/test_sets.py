@@ -168,6 +168,7 @@ def test_the_centre_has_the_form_of_the_bounds():
     assert rc.ProbabilityBounds(lower, upper).centre == pytest.approx(centre)
     flat = [sparse.coo_matrix(each.reshape(4, 2)) for each in (lower, upper)]
     assert rc.ProbabilityBounds(*flat).centre.toarray() == pytest.approx(centre.reshape(4, 2))
+    assert rc.ProbabilityBounds(lower, flat[1]).centre.toarray() == pytest.approx(centre.reshape(4, 2))
     assert rc.ProbabilityBounds(0, flat[1]).centre.toarray()[0] == pytest.approx([1 / 3, 2 / 3])
     assert rc.ProbabilityBounds(rc.PerStage([lower, 0]), upper).centre[0] == pytest.approx(centre)
     dims = "state", "action", "next_state"
@@ -217,7 +218,8 @@ def test_a_subclass_with_its_own_law_is_a_users_set():
         (lambda: rc.ProbabilityBounds([0.7, 0.7], [0.2, 0.2]), "lower bounds first"),
         (lambda: rc.ProbabilityBounds([0.6, 0.6], 1), "lower bounds sum to 1.2"),
         (lambda: rc.ProbabilityBounds(0, [0, 0]), "upper bounds sum to 0"),
-        (lambda: rc.ProbabilityBounds(0, [[[1, 1]], [[0.4, 0.4]]]), "state 1, action 0 sum to 0.8"),
+        (lambda: rc.ProbabilityBounds(0, [[[1, 1]], [[0.4, 0.4]]]).centre, "state 1, action 0 sum to 0.8"),
+        (lambda: rc.ProbabilityBounds([[[0.5, 0]], [[0.6, 0.6]]], 1), "state 1, action 0 sum to 1.2"),
         (lambda: rc.ProbabilityBounds(0, [1, 1]).worst_case([1, 2, 3]), "there are 3 points"),
         (lambda: rc.ProbabilityBounds(confidence=0.9).worst_case([1, 2]), "counts or samples"),
         (lambda: rc.ProbabilityBounds(confidence=0.9).centre, "until it meets the data"),

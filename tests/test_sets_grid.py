@@ -105,7 +105,7 @@ def test_values_are_a_fixed_point_and_survive_pruning_and_saving(own, tmp_path):
 def test_numbers_follow_the_order_or_the_labels_of_the_values():
     problem, costs = one_stage(lambda u: u, u=rc.Finite([3, 1, 2])), np.array([3.0, 1, 2])
     forms = [([0.2, 0, 0.1], [0.7, 0.5, 0.6]), ({2: 0.1, 3: 0.2}, {1: 0.5, 2: 0.6, 3: 0.7})]
-    forms += [(pd.Series([0.2, 0, 0.1]), pd.Series([0.7, 0.5, 0.6]))]
+    forms += [([0.2, 0, 0.1], pd.Series([0.7, 0.5, 0.6]))]
     forms += [(pd.Series({1: 0, 2: 0.1, 3: 0.2}), pd.Series({2: 0.6, 3: 0.7, 1: 0.5}))]
     for lower, upper in forms:
         bounds = rc.ProbabilityBounds(lower, upper)
@@ -129,6 +129,13 @@ def test_bounds_on_two_disturbances_and_on_labels():
         assert rc.solve(problem, rc.ProbabilityBounds(0, form)).objective == pytest.approx(
             2.7 + 1.2 + 0.3 + 0.8
         )
+
+
+def test_three_axes_of_bounds_may_be_a_vectors():
+    problem = one_stage(lambda coins: coins.sum(), coins=rc.Integers(0, 1, size=3))
+    assert rc.solve(problem, rc.ProbabilityBounds(0, np.full((2, 2, 2), 0.25))).objective == pytest.approx(
+        2.25
+    )
 
 
 def test_certified_bounds_use_each_stages_own_counts():

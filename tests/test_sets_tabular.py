@@ -210,8 +210,8 @@ def test_bounds_from_a_log_hold_whenever_it_stops():
         lower, upper = fitted.marks_from_counts(seen.ravel() * 1.0, sizes, logged)
         return ((lower > 0.3) | (upper < 0.3)).reshape(seen.shape).any(axis=1).mean()
 
-    assert ever_missed(True) <= fitted.risk == pytest.approx(0.2)
-    assert ever_missed(False) > fitted.risk
+    assert ever_missed(True) <= fitted.limit_risk == pytest.approx(0.2)
+    assert ever_missed(False) > fitted.limit_risk
 
 
 INTERVALS = pd.DataFrame(
@@ -377,10 +377,25 @@ def test_a_pair_without_counts_has_no_moments_of_its_own():
         rc.solve(mdp, rc.Moments(mean=1))
 
 
+def test_a_tail_within_one_outcome_has_no_sampling_error():
+    """The first row's costlier outcome fills the tail whatever its count, and the second's does not."""
+    counts = [[[600, 400]], [[950, 50]]]
+    mdp = rc.TabularMDP(counts=counts, cost=[[0], [0]], horizon=1, terminal=[0, 1])
+    errors = rc.confidence_interval(rc.solve(mdp, rc.CVaR(0.9)), by_state=True).state_errors
+    assert errors == pytest.approx([0, 10 * np.sqrt(0.05 * 0.95 / 1000)])
+    just = rc.TabularMDP(
+        counts=[[[890, 110]], [[1000, 0]]], cost=[[0], [0]], horizon=1, terminal=[0, 1], initial=0
+    )
+    assert rc.confidence_interval(rc.solve(just, rc.CVaR(0.9))).low < 0.95  # the true chance may be 0.095
+
+
 def test_statistics_that_need_a_radius_or_data_say_so():
     mdp = rc.TabularMDP(counts=np.full((2, 1, 2), 50), cost=[[0], [1]], discount=0.5)
     with pytest.raises(rc.ModelError, match="no radius"):
         rc.prior_regret_bound(mdp, rc.CVaR())
+    for radii in (None, [0.1]):
+        with pytest.raises(rc.ModelError, match="no radius"):
+            rc.select_radius(mdp, rc.CVaR(), radii=radii)
     with pytest.raises(rc.ModelError, match="no sampling error"):
         rc.confidence_interval(rc.solve(mdp, rc.ProbabilityBounds(0, np.ones((2, 1, 2)))))
     with pytest.raises(rc.ModelError, match="guarantee"):

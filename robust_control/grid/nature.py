@@ -41,7 +41,7 @@ class Nature:
     def __init__(
         self, problem: Problem, laws: Laws, ambiguity: Ambiguity, nodes: Mapping[str, Floats], detail: int
     ) -> None:
-        if ambiguity.ball.risk is not None:  # merging would change the counts
+        if ambiguity.ball.limit_risk is not None:  # merging would change the counts
             laws = laws.merged(max(law.finest for law in laws.laws))
         self.laws, self.ambiguity = laws, ambiguity
         self._spaces = NO_DISTURBANCE if laws is CERTAIN else problem.flat.disturbances

@@ -54,7 +54,7 @@ class Support:
         self.geometry = ball.prepare(layouts, float(radii.max()), tuple(spaces))
 
     def _marks(self, ball: AmbiguitySet, spaces: Spaces, radii: Floats) -> tuple[Floats, ...]:
-        if ball.risk is None:
+        if ball.limit_risk is None:
             return tuple(at_points(array, spaces, self.points) for array in ball.outcome_arrays())
         sizes = np.repeat(radii.reshape(len(self.size), -1)[:, 0], self.size)  # see `Ambiguity.radii`
         return ball.marks_from_counts(np.rint(self.weights * sizes), sizes, logged=False)

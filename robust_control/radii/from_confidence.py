@@ -30,10 +30,10 @@ def _at_risk(ball: Any, outcomes: Floats) -> Any:
 
     The limits of two outcomes mirror each other, so they fail together.
     """
-    if not ball.compiled:
-        raise ModelError(f"confidence= certifies nothing for your own {type(ball).__name__}. Leave it out.")
     shared = copy.copy(ball)
-    shared.risk = (1 - ball.confidence) / max(float(np.where(outcomes > 2, outcomes, outcomes > 1).sum()), 1)
+    shared.limit_risk = (1 - ball.confidence) / max(
+        float(np.where(outcomes > 2, outcomes, outcomes > 1).sum()), 1
+    )
     return shared
 
 
@@ -55,7 +55,7 @@ def for_laws(ball: Any, problem: Problem, laws: Laws, optimistic: bool) -> tuple
             sizes=sizes,
             outcomes=None if continuous else np.full(count, max(outcomes, 2)),
             beta=(1 - ball.confidence) / count,
-            diameters=np.full(count, ball.lengths(np.ptp(corners, axis=0), tuple(spaces))),
+            diameters=np.full(count, ball.ground_lengths(np.ptp(corners, axis=0), tuple(spaces))),
             dimension=len(spaces),
         )
         radii = _certified_radius(ball, evidence)
@@ -167,9 +167,9 @@ def _diameters(ball: Ball, mdp: TabularMDP, layer: Layer) -> Floats:
         return diameters
     positions = mdp.positions_for(ball)
     if layer.open_support:
-        return diameters + ball.lengths(np.ptp(positions, axis=0))
+        return diameters + ball.ground_lengths(np.ptp(positions, axis=0))
     listed, starts = positions.take(layer.successors, axis=0), layer.bounds[:-1][layer.sizes > 0]
-    diameters[layer.sizes > 0] = ball.lengths(
+    diameters[layer.sizes > 0] = ball.ground_lengths(
         np.maximum.reduceat(listed, starts) - np.minimum.reduceat(listed, starts)
     )
     return diameters

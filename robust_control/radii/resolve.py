@@ -98,14 +98,14 @@ def grid_laws(data: Any, problem: Problem, given: Any) -> Laws:
     """`read_laws`, except that a set which needs no data supplies a nominal law itself."""
     spaces = problem.flat.disturbances
     ball = _for_problem(given, problem) if data is None else None
-    law = None if ball is None else ball.stand_in(spaces)
+    law = None if ball is None else ball.stand_in_law(spaces)
     return read_laws(data, problem) if law is None else Laws((Law(Points(law[0], law[1], spaces)),))
 
 
 def grid_radii(given: Any, problem: Problem, laws: Laws, optimistic: bool) -> Radii:
     ball, guarantee = _for_problem(given, problem), None
     radii: list[Any] = [0.0] * len(laws.laws)
-    if ball is not None and ball.confidence is not None:
+    if ball is not None and ball.certifies:
         from robust_control.radii.from_confidence import for_laws  # loads scipy.special
 
         ball, certified, guarantee = for_laws(ball, problem, laws, optimistic)
@@ -140,7 +140,7 @@ def _without_radius(given: Any, ball: AmbiguitySet, mdp: TabularMDP, optimistic:
                 "would take the rest of its settings. Give them all, or rule it out with available=."
             )
     guarantee = None
-    if ball.confidence is not None:
+    if ball.certifies:
         from robust_control.radii.from_confidence import for_entries  # loads scipy.special
 
         ball, guarantee = for_entries(ball, mdp, optimistic)
@@ -156,7 +156,7 @@ def tabular_radii(given: Any, mdp: TabularMDP, optimistic: bool) -> Radii:
         radius = 0.0 if ball is None else ball.radius
         return Radii(given, Ambiguity.of(ball, (radius,), norm, optimistic), radius)
     guarantee = None
-    if ball.confidence is not None:
+    if ball.certifies:
         from robust_control.radii.from_confidence import for_rows  # loads scipy.special
 
         radii, guarantee = for_rows(ball, mdp, optimistic)

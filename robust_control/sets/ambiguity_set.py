@@ -63,7 +63,7 @@ class AmbiguitySet:
     confidence: float | None = None
     order: float = 1.0  # the worst case is concave in radius**order; above 1, short moves matter
     # For a set that is made from counts: the probability with which each of its limits may fail.
-    risk: float | None = None
+    limit_risk: float | None = None
 
     def __init_subclass__(cls) -> None:
         if cls.reach not in REACHES:
@@ -98,10 +98,18 @@ class AmbiguitySet:
     def with_radius(self, radius: Any) -> Self:
         self.refuse_radius("to change")
 
+    def radius_for(self, steps: Floats, points: Floats, weights: Floats, names: tuple[str, ...]) -> Floats:
+        self.refuse_radius("to select")
+
     def refuse_radius(self, purpose: str) -> NoReturn:
         raise ModelError(f"{self} has no radius {purpose}. Use a ball, such as rc.TotalVariation().")
 
     # What a model must supply.
+
+    @property
+    def certifies(self) -> bool:
+        """Whether its `confidence` is to size it. In a user's set, that name may mean anything."""
+        return self.confidence is not None and (self.has_radius or self.compiled)
 
     def outcome_arrays(self) -> tuple[OutcomeArray, ...]:
         """The arguments that hold a number for each outcome. They come back as the layouts' `marks`."""
@@ -112,13 +120,13 @@ class AmbiguitySet:
         return self
 
     def marks_from_counts(self, counts: Floats, totals: Floats, logged: bool) -> tuple[Floats, Floats]:
-        """For a set with a `risk`: the least and the most probability of outcomes seen so often."""
+        """For a set with a `limit_risk`: the least and the most probability of outcomes seen so often."""
         raise NotImplementedError
 
     def check_spaces(self, spaces: Spaces) -> None:
         """Refuse disturbances on which the set has no meaning."""
 
-    def stand_in(self, spaces: Spaces) -> tuple[Floats, Floats] | None:
+    def stand_in_law(self, spaces: Spaces) -> tuple[Floats, Floats] | None:
         """For a set that needs no data: the points and weights of a law in it, as the nominal one."""
         return None
 
@@ -138,7 +146,7 @@ class AmbiguitySet:
         """Whether the set is a fixed function of the nominal law, as a confidence interval assumes."""
         return True
 
-    def reweighting(self, radius: float) -> float | None:
+    def reweighting_reach(self, radius: float) -> float | None:
         """For a set whose worst case rests on the few costliest samples: about how far it reaches in χ²."""
         return None
 
@@ -146,7 +154,7 @@ class AmbiguitySet:
         """For a set that need not hold the nominal law: a law in it on each layout, if one is at hand."""
         return None
 
-    def receivers(self, costs: Floats, geometry: Any) -> Columns | None:
+    def worth_reaching(self, costs: Floats, geometry: Any) -> Columns | None:
         """If the points' `marks` make more than the costliest worth reaching: all of those."""
         return None
 

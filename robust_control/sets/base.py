@@ -115,7 +115,7 @@ class Ball(AmbiguitySet):
             f"bound='asymptotic' is for the five divergences, not {type(self).__name__}. Use 'tight'."
         )
 
-    def lengths(self, differences: Floats, names: tuple[str, ...] = ()) -> Floats:
+    def ground_lengths(self, differences: Floats, names: tuple[str, ...] = ()) -> Floats:
         """Of each vector along the last axis, in the ground metric of a ball that `needs_positions`."""
         return np.linalg.norm(differences, axis=-1)
 
@@ -125,7 +125,7 @@ class Ball(AmbiguitySet):
 
     def farthest_law(self, law: "Law", corners: Floats, names: tuple[str, ...]) -> float:
         """A bound on the distance from this law to any other in the box with these corners."""
-        diameter = self.lengths(np.ptp(corners, axis=0), names)
+        diameter = self.ground_lengths(np.ptp(corners, axis=0), names)
         return float(self.covering_radius(np.atleast_1d(diameter))[0])
 
     def covering_radius(self, diameters: Floats) -> Floats:

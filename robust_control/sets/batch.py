@@ -52,6 +52,7 @@ class Batch(NamedTuple):
     rows: Ints | None = None  # their numbers in a tabular model
     # Where each row picks its own from the layouts' points: their places, laid out like z.
     places: Columns | None = None
+    sample_sizes: Floats | None = None  # behind each row's weights, for `influence` in a confidence interval
 
     def along(self, by_point: Floats) -> tuple[Floats, Ints]:
         """Something that each point has, as an array in which each row has a run, and where those start."""

@@ -17,7 +17,7 @@ BUILT_IN: dict[str, Any] = {}  # every class of this package, by the name under 
 # A new `worst_law` makes a new set, of which none of these is known.
 _TRUE_OF_THE_KERNEL = (
     "compiled", "reach", "holds_nominal", "follows_data", "convex", "largest_radius", "covering_radius",
-    "variation_bound", "finite_sample_radius", "asymptotic_radius", "inner_law", "receivers",
+    "variation_bound", "finite_sample_radius", "asymptotic_radius", "inner_law", "worth_reaching",
     "prepare", "effort", "maximise", "influence",
 )  # fmt: skip
 

@@ -4,12 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from robust_control.arrays import Floats
+from robust_control.arrays import Floats, ranges
 from robust_control.errors import ModelError
 from robust_control.inputs.numbers import is_number
 from robust_control.sets import limits_kernel as kernel
 from robust_control.sets.batch import Batch, Worst
 from robust_control.sets.built_in import BuiltInSet
+
+# Both come from simulating intervals.
+_TAIL_AS_CHI_SQUARED = 1 / 15  # which asks for ten samples in the tail
+_DOUBT = 2  # standard errors of the tail's share
 
 
 class CVaR(BuiltInSet):
@@ -41,8 +45,8 @@ class CVaR(BuiltInSet):
     def acts_at_zero(self) -> bool:
         return not self.compiled or (self.level > 0 and self.weight > 0)
 
-    def reweighting(self, radius: float) -> float | None:
-        return self.weight * self._boost * self.level
+    def reweighting_reach(self, radius: float) -> float | None:
+        return _TAIL_AS_CHI_SQUARED * self._boost * self.level
 
     def effort(self, geometry: Any) -> float:
         return 6.0
@@ -60,8 +64,34 @@ class CVaR(BuiltInSet):
 
     def influence(self, batch: Batch, geometry: Any, radii: Floats, worst: Worst) -> Floats:
         self.maximise(batch, geometry, radii, worst)
-        excess = batch.z - np.repeat(worst.slope, batch.size)  # over the value at risk
+        excess = batch.z - np.repeat(self._thresholds(batch, worst.slope), batch.size)
         return (1 - self.weight) * excess + self._boost * np.maximum(excess, 0)
+
+    def _thresholds(self, batch: Batch, at_risk: Floats) -> Floats:
+        """The values at risk, or the next cost down where the samples cannot tell which it is.
+
+        If one frequent outcome only just completes the tail, the value has a kink nearby, and on this side
+        of it that outcome's frequency would seem not to matter.
+        """
+        if batch.sample_sizes is None:
+            return at_risk
+        errors = np.sqrt(self.level * (1 - self.level) / batch.sample_sizes)
+        weights = batch.weights[ranges(batch.weight_start, batch.size)]
+        atoms = np.add.reduceat(weights * (batch.z == np.repeat(at_risk, batch.size)), batch.start)
+        wider = weights / np.repeat(np.maximum(1 - self.level + _DOUBT * errors, 1e-300), batch.size)
+        found = Worst.empty(batch, np.empty(len(batch.z)))
+        arguments: Any = (
+            *batch[:3],
+            wider,
+            wider,
+            batch.start,
+            0.0,
+            1.0,
+            *found,
+            batch.scratch(kernel.SCRATCH_ROWS),
+        )
+        kernel.maximise(*arguments)
+        return np.where(atoms > errors, found.slope, at_risk)
 
     def settings(self) -> dict[str, Any]:
         return {"level": self.level, "weight": None if self.weight == 1 else self.weight}

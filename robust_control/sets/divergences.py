@@ -48,7 +48,7 @@ class Divergence(BuiltInBall):
     def asymptotic_radius(self, evidence: "Evidence") -> Floats:
         return self.curvature * evidence.chi_squared()
 
-    def reweighting(self, radius: float) -> float | None:
+    def reweighting_reach(self, radius: float) -> float | None:
         return radius / self.curvature if self.reach == "observed" else None
 
     def effort(self, geometry: Any) -> float:

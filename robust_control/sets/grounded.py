@@ -53,7 +53,7 @@ class GroundedTransport(Transport):
     def covering_radius(self, diameters: Floats) -> Floats:
         return diameters
 
-    def lengths(self, differences: Floats, names: tuple[str, ...] = ()) -> Floats:
+    def ground_lengths(self, differences: Floats, names: tuple[str, ...] = ()) -> Floats:
         return self.ground.length(differences, names)
 
     def least_spacing(self, positions: Floats) -> float:
@@ -117,7 +117,8 @@ class Wasserstein(GroundedTransport):
     def farthest_law(self, law: "Law", corners: Floats, names: tuple[str, ...]) -> float:
         """The distance is convex, so it is largest for all mass on one corner."""
         return max(
-            _mean_length(self.lengths(law.points - each, names), law.weights, self.order) for each in corners
+            _mean_length(self.ground_lengths(law.points - each, names), law.weights, self.order)
+            for each in corners
         )
 
     def _distance(self, q: Floats, p: Floats, points: Floats) -> float:

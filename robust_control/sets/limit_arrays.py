@@ -45,6 +45,13 @@ def paired(lower: Any, upper: Any) -> tuple[Any, ...]:
     return _for_each_stage(_alike, lower, upper)
 
 
+def require_some_law(lower: Any, upper: Any) -> None:
+    """As far as `paired` bounds show without the model, which says what labelled or three axes stand for."""
+    joint = isinstance(lower, np.ndarray) and lower.ndim == 3 and lower.sum() <= 1 <= upper.sum()
+    if not (is_labelled(by_stage(lower)[0]) or joint):
+        centre_between(lower, upper)
+
+
 def centre_between(lower: Any, upper: Any) -> Any:
     """A law within `paired` bounds, in their form."""
     return _for_each_stage(_centre, lower, upper)[0]
@@ -83,6 +90,8 @@ def _alike(lower: Any, upper: Any) -> tuple[Any, Any]:
     if isinstance(lower, Mapping) and isinstance(upper, Mapping):
         keys = {**upper, **lower}
         return {k: lower.get(k, 0.0) for k in keys}, {k: upper.get(k, 0.0) for k in keys}
+    if isinstance(lower, np.ndarray) != isinstance(upper, np.ndarray):
+        lower, upper = _in_form_of(upper, lower), _in_form_of(lower, upper)
     if is_sparse(lower) and is_sparse(upper) and lower.shape == upper.shape:
         if np.array_equal(lower.indptr, upper.indptr) and np.array_equal(lower.indices, upper.indices):
             return lower, upper
@@ -97,6 +106,15 @@ def _alike(lower: Any, upper: Any) -> tuple[Any, Any]:
     if is_labelled(lower) and np.isnan(numbers_in(upper := upper.reindex_like(lower), "upper")).any():
         raise mismatch
     return lower, upper
+
+
+def _in_form_of(model: Any, values: Any) -> Any:
+    """A plain array as sparse, or with the labels of `model` by position, if it has the right shape."""
+    if not isinstance(values, np.ndarray) or isinstance(model, np.ndarray | Mapping):
+        return values
+    if is_sparse(model):
+        return type(model)(values.reshape(-1, values.shape[-1]))
+    return _like(model, values) if values.shape == model.shape else values
 
 
 def _is_number(values: Any) -> bool:

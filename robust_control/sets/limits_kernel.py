@@ -19,7 +19,7 @@ def _start(lower: Floats, upper: Floats, a: float, b: float, q: Floats, room: Fl
     placed = total_room = 0.0
     for k in range(len(q)):
         q[k] = a * lower[k]
-        room[k] = min(b * upper[k], 1.0) - q[k]
+        room[k] = min(b * upper[k], 2.0) - q[k]  # a cap of 1 would be filled, and so move the threshold
         placed, total_room = placed + q[k], total_room + room[k]
     return placed, total_room
 

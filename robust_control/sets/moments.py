@@ -62,7 +62,7 @@ class Moments(BuiltInSet):
         if self.mean is not None and not space.ends[0] <= self.mean <= space.ends[1]:
             raise ModelError(f"No law of {name!r} has mean {self.mean:g}, outside {space}. Widen the space.")
 
-    def stand_in(self, spaces: Spaces) -> tuple[Floats, Floats] | None:
+    def stand_in_law(self, spaces: Spaces) -> tuple[Floats, Floats] | None:
         """As near as the space allows to equal masses one deviation either side of the mean."""
         if self.mean is None or self.std is None:
             return None

@@ -37,6 +37,8 @@ def is_labelled(values: Any) -> bool:
 def read_outcome_array(values: Any, what: str, most: float) -> Any:
     """A copy, checked to lie from 0 to `most`. Labels are kept until the model is known."""
     if isinstance(values, PerStage):
+        if not values:
+            raise ModelError(f"{what} has no stages. Give one item for each.")
         return PerStage(
             read_outcome_array(item, f"{what} at stage {t}", most) for t, item in enumerate(values)
         )

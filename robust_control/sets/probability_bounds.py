@@ -15,11 +15,9 @@ from robust_control.sets.batch import Batch, Layouts, Worst
 from robust_control.sets.binomial import binomial_limits
 from robust_control.sets.built_in import BuiltInSet
 from robust_control.sets.by_value import in_listed_order, listed_codes
-from robust_control.sets.limit_arrays import centre_between, centre_of_rows, paired
+from robust_control.sets.limit_arrays import centre_between, centre_of_rows, paired, require_some_law
 from robust_control.sets.outcome_arrays import (
     OutcomeArray,
-    by_stage,
-    is_labelled,
     read_outcome_array,
 )
 
@@ -56,8 +54,7 @@ class ProbabilityBounds(BuiltInSet):
             return
         lower, upper = read_outcome_array(lower, "lower", 1.0), read_outcome_array(upper, "upper", 1.0)
         self.lower, self.upper = paired(lower, upper)
-        if not is_labelled(by_stage(self.lower)[0]):  # otherwise the model says which axis is which
-            centre_between(self.lower, self.upper)
+        require_some_law(self.lower, self.upper)
 
     @property
     def centre(self) -> Any:
@@ -85,10 +82,10 @@ class ProbabilityBounds(BuiltInSet):
         return changed
 
     def marks_from_counts(self, counts: Floats, totals: Floats, logged: bool) -> tuple[Floats, Floats]:
-        assert self.risk is not None
-        return binomial_limits(counts, totals, self.risk, logged)
+        assert self.limit_risk is not None
+        return binomial_limits(counts, totals, self.limit_risk, logged)
 
-    def stand_in(self, spaces: Spaces) -> tuple[Floats, Floats] | None:
+    def stand_in_law(self, spaces: Spaces) -> tuple[Floats, Floats] | None:
         if self.lower is None:
             return None
         lower, upper = (in_listed_order(array, spaces).ravel() for array in self.outcome_arrays())

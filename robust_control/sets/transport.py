@@ -87,9 +87,11 @@ class TotalVariation(Transport):
     """
 
     reach = "costliest"
-    weights: Any = None
+    largest_radius = 1.0  # the heaviest weight
     _share_rate = 1.0
-    _lightest = _heaviest = 1.0
+    weights: Any = None
+    _prices: Any = None  # the same, under a name that a subclass's own `weights` leaves alone
+    _lightest = 1.0
 
     def __init__(
         self,
@@ -101,29 +103,25 @@ class TotalVariation(Transport):
     ) -> None:
         super().__init__(radius, confidence=confidence, bound=bound)
         if weights is not None:
-            self.weights = read_outcome_array(weights, "weights", np.inf)
+            self.weights = self._prices = read_outcome_array(weights, "weights", np.inf)
             numbers = np.concatenate([numbers_in(each, "weights").ravel() for each in by_stage(self.weights)])
             if not numbers.any():
                 raise ModelError("weights must be positive, but all are 0. Give each outcome a weight.")
-            self._lightest, self._heaviest = float(numbers[numbers > 0].min()), float(numbers.max())
-
-    @property
-    def largest_radius(self) -> float:
-        return self._heaviest
+            self._lightest, self.largest_radius = float(numbers[numbers > 0].min()), float(numbers.max())
 
     def outcome_arrays(self) -> tuple[OutcomeArray, ...]:
-        return () if self.weights is None else (OutcomeArray("weights", self.weights, "price"),)
+        return () if self._prices is None else (OutcomeArray("weights", self._prices, "price"),)
 
     def with_outcome_arrays(self, arrays: Mapping[str, Any]) -> Self:
         changed = copy.copy(self)
-        changed.weights = arrays["weights"]
+        changed.weights = changed._prices = arrays["weights"]
         return changed
 
     def radius_for(self, steps: Floats, points: Floats, weights: Floats, names: tuple[str, ...]) -> Floats:
-        return steps * np.sqrt(self._lightest * self._heaviest)
+        return steps * np.sqrt(self._lightest * self.largest_radius)
 
     def finite_sample_radius(self, evidence: "Evidence") -> Floats:
-        return self._heaviest * evidence.variation(self.bound)
+        return self.largest_radius * evidence.variation(self.bound)
 
     def variation_bound(self, radius: float, spacing: float) -> float:
         return 2 * radius / self._lightest
@@ -133,7 +131,7 @@ class TotalVariation(Transport):
         return float((np.abs(q - p) * (weights[0] if weights else 1.0)).sum() / 2)
 
     def _kernel_geometry(self, layouts: Layouts, radius: float, names: tuple[str, ...]) -> Any:
-        if self.weights is None:
+        if self._prices is None:
             return Geometry()
         (weights,) = layouts.marks
         if not weights.all():
@@ -141,17 +139,17 @@ class TotalVariation(Transport):
         increasing = np.argsort(weights) if len(layouts.bounds) == 2 else np.empty(0)
         return _Weights(weights, increasing.astype(np.uint32))
 
-    def receivers(self, costs: Floats, geometry: Any) -> Columns | None:
-        if self.weights is None:
+    def worth_reaching(self, costs: Floats, geometry: Any) -> Columns | None:
+        if self._prices is None:
             return None
         hull = np.empty(len(costs), np.uint32)
         return hull[: variation_kernel.receivers(costs, geometry.by_point, geometry.increasing, hull)]
 
     def effort(self, geometry: Any) -> float:
-        return super().effort(geometry) if self.weights is None else 12.0
+        return super().effort(geometry) if self._prices is None else 12.0
 
     def _run(self, batch: Batch, geometry: Any, radii: Floats, out: Worst, influence: Floats) -> None:
-        if self.weights is None:
+        if self._prices is None:
             super()._run(batch, geometry, radii, out, influence)
         else:
             weights, scratch = batch.along(geometry.by_point), batch.scratch(variation_kernel.SCRATCH_ROWS)

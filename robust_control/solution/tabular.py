@@ -19,6 +19,7 @@ from robust_control.solution.base import Played, Solution
 from robust_control.solution.tables import as_index, combinations, stage_axis
 from robust_control.storage import tabular_file
 from robust_control.storage.netcdf import Contents
+from robust_control.tabular.listing import Listing
 from robust_control.tabular.mdp import TabularMDP
 from robust_control.tabular.stage import TabularStage
 
@@ -33,6 +34,9 @@ class TabularSolution(Solution):
     def __init__(self, mdp: TabularMDP, values: Values, radii: Radii, evaluated: bool) -> None:
         super().__init__(mdp.criterion, radii, values.error_bound, evaluated)
         self._mdp, self.values, self.sweeps = mdp, values, values.sweeps
+        self._latest: dict[
+            int, Listing
+        ] = {}  # by stage: fitting a set to every row costs far more than a query
 
     @property
     def model(self) -> TabularMDP:
@@ -59,7 +63,10 @@ class TabularSolution(Solution):
     def _stage(self, t: int, workers: Workers) -> tuple[TabularStage, Future]:
         fixed = self.values.mixes[t] if self.evaluated else None
         following = self.values.relative[(t + 1) % len(self.values.relative)]
-        stage = TabularStage(self._mdp, t, self.radii.ambiguity, fixed, workers.workspace)
+        stage = TabularStage(
+            self._mdp, t, self.radii.ambiguity, fixed, workers.workspace, self._latest.get(t)
+        )
+        self._latest = {t: stage.listing}
         return stage, Future(self.criterion.discount * following)
 
     def _contents(self) -> Contents:

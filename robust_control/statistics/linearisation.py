@@ -47,7 +47,8 @@ def respond(
     def part(block: tuple[int, int]) -> tuple[Floats, Links, Links, Floats]:
         own = rows[slice(*block)]
         outcomes = stage.outcomes(own, future)
-        batch, used = outcomes.batch, outcomes.radii if radii is None else radii[slice(*block)]
+        batch = outcomes.batch._replace(sample_sizes=stage.samples(own)[1])
+        used = outcomes.radii if radii is None else radii[slice(*block)]
         worst, side = Worst.empty(batch, stage.workspace.array("q", len(batch.z))), stage.ambiguity.side
         influence = stage.ambiguity.ball.influence(batch, stage.geometry, used, worst)
         keep(atoms := room_for_atoms(stage, batch.size), outcomes, worst, np.arange(len(own)))

@@ -29,7 +29,7 @@ _LEAST_SAMPLES_IN_A_BALL = 20
 
 def require_enough_to_reweight(laws: Laws, ambiguity: Ambiguity) -> None:
     ball = ambiguity.ball
-    reaches: list[Any] = [ball.reweighting(radius) for radius in ambiguity.radii]
+    reaches: list[Any] = [ball.reweighting_reach(radius) for radius in ambiguity.radii]
     if reaches[0] is None:
         return
     sizes = np.array([law.size for law in laws.laws])

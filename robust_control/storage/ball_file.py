@@ -39,7 +39,7 @@ def unpack(contents: Contents, own_ball: Any) -> Radii:
     ball, norm = split_ambiguity(given)
     if ball is not None and (risk := description["ball"].get("risk")) is not None:
         ball = copy.copy(ball)
-        ball.risk = risk
+        ball.limit_risk = risk
     ambiguity = Ambiguity.of(ball, tuple(map(plain, arrays["radii"])), norm, description["optimistic"])
     guarantee = description["guarantee"] and Guarantee(**description["guarantee"])
     return Radii(given, ambiguity, plain(arrays["radius"]), guarantee)
@@ -62,7 +62,7 @@ def _describe_ball(radii: Radii, arrays: dict[str, Array]) -> dict[str, Any] | N
         "arrays": {
             name: _pack_array(values, f"set_{name}", arrays) for name, values, _ in fitted.outcome_arrays()
         },
-        "risk": fitted.risk,
+        "risk": fitted.limit_risk,
     }
 
 

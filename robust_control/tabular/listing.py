@@ -84,7 +84,7 @@ def _marked(bounds: Ints, marks: Marks = ()) -> Layouts:
 def _list_outcomes(mdp: TabularMDP, t: int, ball: AmbiguitySet) -> Listing:
     layer, count = mdp.layer(t), mdp.shape[0]
     opened = layer.open_support and _leaves_the_observed(layer, ball)
-    if ball.risk is not None:
+    if ball.limit_risk is not None:
         marks, spare = from_counts(layer, ball, mdp.logged)
         sizes = layer.sizes + spare
         return Listing(layer, _marked(offsets(sizes), marks), int(sizes.max()) if opened else 0, spare)

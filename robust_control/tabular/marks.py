@@ -49,7 +49,7 @@ def by_transition(layer: Layer, arrays: Sequence[OutcomeArray], labels: Labels) 
     if "most" in given:
         possible = given["most"].keys[usable[given["most"].keys // count]]
         if layer.open_support:
-            layer = _relisted(layer, np.union1d(layer.keys, possible))
+            layer = _relisted(layer, np.sort(np.append(layer.keys, _unlisted(possible, layer))))
         if Entries(layer.keys, layer.probabilities).at(possible).all():
             layer = replace(layer, placeholder=None)
         if (empty := usable & (layer.sizes == 0)).any():
@@ -90,11 +90,14 @@ def _fit_as_they_are(layer: Layer, arrays: Sequence[OutcomeArray]) -> bool:
     )
 
 
+def _unlisted(keys: Ints, layer: Layer) -> Ints:
+    return keys[Entries(layer.keys, np.ones(len(layer.keys))).at(keys) == 0]
+
+
 def _require_allowed(needed: Ints, layer: Layer, labels: Labels, name: str) -> None:
-    allowed = Entries(layer.keys, np.ones(len(layer.keys))).at(needed)
-    if not allowed.all() and layer.placeholder is None:
+    if len(stray := _unlisted(needed, layer)) and layer.placeholder is None:
         raise ModelError(
-            f"{name} is positive for {labels.transition(needed[allowed.argmin()])}, which support= rules "
+            f"{name} is positive for {labels.transition(stray[0])}, which support= rules "
             "out. Allow it there, or make the bound 0."
         )
 

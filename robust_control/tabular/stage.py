@@ -16,7 +16,7 @@ from robust_control.sets.ambiguity import Ambiguity
 from robust_control.sets.batch import Batch
 from robust_control.sets.outcome_arrays import by_stage
 from robust_control.tabular import stage_kernel as kernel
-from robust_control.tabular.listing import NO_COLUMNS, list_outcomes
+from robust_control.tabular.listing import NO_COLUMNS, Listing, list_outcomes
 from robust_control.tabular.mdp import TabularMDP
 
 _LARGE_BATCH = 2**24  # outcomes
@@ -33,12 +33,19 @@ class TabularStage(SampledStage):
     outcome_effort = 0.7
 
     def __init__(
-        self, mdp: TabularMDP, t: int, ambiguity: Ambiguity, fixed: Mix | None, workspace: Workspace
+        self,
+        mdp: TabularMDP,
+        t: int,
+        ambiguity: Ambiguity,
+        fixed: Mix | None,
+        workspace: Workspace,
+        listing: Listing | None = None,
     ) -> None:
+        """A `listing` from an earlier stage at the same `t` saves making it again."""
         self.workspace = workspace
         self._mdp, self._t, self.ambiguity, self.fixed = mdp, t, ambiguity, fixed
         self._radius = ambiguity.radii[t % len(ambiguity.radii)]
-        self._listing = listing = list_outcomes(mdp, t, ambiguity.ball)
+        self.listing = listing = listing or list_outcomes(mdp, t, ambiguity.ball)
         self.available, self.threaded = listing.layer.available, ambiguity.ball.compiled
         self.layer, self.widths = listing.layer, listing.widths
         self.geometry = ambiguity.ball.prepare(listing.layouts, float(np.max(self._radius)), ())
@@ -53,10 +60,10 @@ class TabularStage(SampledStage):
 
     def _favourites_of(self, future: Future) -> Columns:
         known, states = self._favourites
-        if self._listing.ranked and known is not future:
+        if self.listing.ranked and known is not future:
             costs = -future.values if self.ambiguity.optimistic else future.values
-            receivers = self.ambiguity.ball.receivers(costs, self.geometry)
-            states = _costliest(costs, self._listing.ranked) if receivers is None else receivers[::-1].copy()
+            receivers = self.ambiguity.ball.worth_reaching(costs, self.geometry)
+            states = _costliest(costs, self.listing.ranked) if receivers is None else receivers[::-1].copy()
             self._favourites = future, states
         return states
 
@@ -66,7 +73,7 @@ class TabularStage(SampledStage):
         )
 
     def outcomes(self, rows: Ints, future: Future) -> Outcomes:
-        listing, layer, favourites = self._listing, self.layer, self._favourites_of(future)
+        listing, layer, favourites = self.listing, self.layer, self._favourites_of(future)
         size, point_start = listing.runs(rows, len(favourites))
         bounds = offsets(size)
         total, start = bounds[-1], bounds[:-1]
