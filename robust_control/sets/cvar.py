@@ -46,21 +46,16 @@ class CVaR(BuiltInSet):
         return not self.compiled or (self.level > 0 and self.weight > 0)
 
     def reweighting_reach(self, radius: float) -> float | None:
-        return _TAIL_AS_CHI_SQUARED * self._boost * self.level
+        return _TAIL_AS_CHI_SQUARED * min(self._boost, 1e9) * self.level
 
     def effort(self, geometry: Any) -> float:
         return 6.0
 
     def _run_kernel(self, batch: Batch, geometry: Any, radii: Floats, out: Worst) -> None:
-        limits = (
-            batch.weights,
-            batch.weights,
-            batch.weight_start,
-            1 - self.weight,
-            1 - self.weight + self._boost,
+        floor = 1 - self.weight
+        kernel.maximise(
+            batch, batch.weights, batch.weights, batch.weight_start, out, floor, floor + self._boost
         )
-        arguments: Any = *batch[:3], *limits, *out, batch.scratch(kernel.SCRATCH_ROWS)
-        kernel.maximise(*arguments)
 
     def influence(self, batch: Batch, geometry: Any, radii: Floats, worst: Worst) -> Floats:
         self.maximise(batch, geometry, radii, worst)
@@ -80,17 +75,7 @@ class CVaR(BuiltInSet):
         atoms = np.add.reduceat(weights * (batch.z == np.repeat(at_risk, batch.size)), batch.start)
         wider = weights / np.repeat(np.maximum(1 - self.level + _DOUBT * errors, 1e-300), batch.size)
         found = Worst.empty(batch, np.empty(len(batch.z)))
-        arguments: Any = (
-            *batch[:3],
-            wider,
-            wider,
-            batch.start,
-            0.0,
-            1.0,
-            *found,
-            batch.scratch(kernel.SCRATCH_ROWS),
-        )
-        kernel.maximise(*arguments)
+        kernel.maximise(batch, wider, wider, batch.start, found, a=0.0)
         return np.where(atoms > errors, found.slope, at_risk)
 
     def settings(self) -> dict[str, Any]:

@@ -8,9 +8,10 @@ import numpy as np
 
 from robust_control.arrays import Floats, Ints
 from robust_control.runtime.jit import kernel, summing_helper, summing_kernel
+from robust_control.sets.batch import Batch, Worst
 from robust_control.sets.scans import dot_from, extremes, is_finite, masses_about, weighted_quantile
 
-SCRATCH_ROWS = LANES = 4
+_LANES = 4
 
 
 @summing_helper
@@ -24,8 +25,16 @@ def _start(lower: Floats, upper: Floats, a: float, b: float, q: Floats, room: Fl
     return placed, total_room
 
 
-@kernel
 def maximise(
+    batch: Batch, lower: Floats, upper: Floats, start: Ints, out: Worst, a: float = 1.0, b: float = 1.0
+) -> None:
+    """Row r's limits begin at `start[r]`. There is no radius, so `out.slope` receives the thresholds."""
+    rows = batch.z, batch.start, batch.size
+    _fill(*rows, lower, upper, start, a, b, out.value, out.slope, out.magnitude, out.q, batch.scratch(4))
+
+
+@kernel
+def _fill(
     z_all: Floats, start: Ints, size: Ints, lower: Floats, upper: Floats, limit_start: Ints,
     a: float, b: float, value: Floats, threshold: Floats, magnitude: Floats, q_all: Floats, scratch: Floats,
 ) -> None:  # fmt: skip
@@ -43,9 +52,9 @@ def maximise(
         if 0 < rest < total_room:
             for k in range(n):
                 y[k] = -z[k]
-            for k in range(n, n + LANES):
+            for k in range(n, n + _LANES):
                 y[k], room[k] = -top, 0.0
-            padded = -(-n // LANES) * LANES  # so that a short row's loops are whole vectors
+            padded = -(-n // _LANES) * _LANES  # so that a short row's loops are whole vectors
             pivot = weighted_quantile(y, room, padded, rest, total_room, scratch[2], scratch[3])
             above, level = masses_about(y, room, padded, pivot)
             fraction = min(max((rest - above) / level, 0.0), 1.0) if level > 0 else 0.0

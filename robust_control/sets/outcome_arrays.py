@@ -20,6 +20,9 @@ class OutcomeArray(NamedTuple):
     # "least" and "most" limit a probability, and are 0 where a matrix lists nothing. A "price" is never 0.
     role: Literal["least", "most", "price"]
 
+    def at_stage(self, t: int) -> "OutcomeArray":
+        return self._replace(values=self.values[t]) if isinstance(self.values, PerStage) else self
+
 
 def rounding_allowance(sizes: Any) -> Any:
     """By how much so many probabilities may miss a total of 1, if each was typed with six decimals."""

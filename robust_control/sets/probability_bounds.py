@@ -106,9 +106,7 @@ class ProbabilityBounds(BuiltInSet):
         return 6.0
 
     def _run_kernel(self, batch: Batch, geometry: Any, radii: Floats, out: Worst) -> None:
-        limits = geometry.lower, geometry.upper, batch.point_start, 1.0, 1.0
-        arguments: Any = *batch[:3], *limits, *out, batch.scratch(kernel.SCRATCH_ROWS)
-        kernel.maximise(*arguments)
+        kernel.maximise(batch, geometry.lower, geometry.upper, batch.point_start, out)
 
     def settings(self) -> dict[str, Any]:
         return {"confidence": self.confidence}

@@ -19,6 +19,12 @@ SCRATCH_ROWS = 2
 _MOST_STEPS = 400
 
 
+@helper
+def _gives(z: float, w: float, rate: float, level: float) -> bool:
+    """At the best price some point is on the edge, so this must round alike wherever it is asked."""
+    return z + rate * w < level
+
+
 @finite_helper
 def _plan(z: Floats, p: Floats, w: Floats, price: float, offers: Floats) -> tuple[Any, float, float]:
     """The plan at a price, with its gain and its spending. It is (receiver, λ/2, T)."""
@@ -29,7 +35,7 @@ def _plan(z: Floats, p: Floats, w: Floats, price: float, offers: Floats) -> tupl
     gain = spend = 0.0
     height, weight = z[receiver], w[receiver]
     for k in range(len(z)):
-        given = p[k] if z[k] + rate * w[k] < level else 0.0
+        given = p[k] if _gives(z[k], w[k], rate, level) else 0.0
         gain, spend = gain + given * (height - z[k]), spend + given * (w[k] + weight)
     return (receiver, rate, level), gain, spend / 2
 
@@ -38,8 +44,8 @@ def _plan(z: Floats, p: Floats, w: Floats, price: float, offers: Floats) -> tupl
 def _mix(z: Floats, p: Floats, w: Floats, near: Any, far: Any, blend: float, q: Floats) -> None:
     to_near = to_far = 0.0
     for k in range(len(z)):
-        by_near = 1 - blend if z[k] + near[1] * w[k] < near[2] else 0.0
-        by_far = blend if z[k] + far[1] * w[k] < far[2] else 0.0
+        by_near = 1 - blend if _gives(z[k], w[k], near[1], near[2]) else 0.0
+        by_far = blend if _gives(z[k], w[k], far[1], far[2]) else 0.0
         q[k] = p[k] * ((1 - blend - by_near) + (blend - by_far))
         to_near, to_far = to_near + p[k] * by_near, to_far + p[k] * by_far
     q[near[0]] += to_near

@@ -12,14 +12,13 @@ from robust_control.arrays import Columns, Floats, Ints, offsets
 from robust_control.errors import ModelError
 from robust_control.sets.ambiguity_set import AmbiguitySet
 from robust_control.sets.batch import Layouts
-from robust_control.sets.outcome_arrays import by_stage
 from robust_control.tabular.marks import Marks, by_transition, from_counts
 from robust_control.tabular.mdp import TabularMDP
 from robust_control.tabular.rows import Layer
 
 MOST_STATES_IN_REACH = 50_000  # when every row can move mass to every state, a sweep costs their square
 NO_COLUMNS = np.empty(0, np.uint32)
-_USUAL_RECEIVERS = 8  # nature's law uses at most two
+_USUAL_RECEIVERS = 8  # a guess at how many states are `worth_reaching`; one law uses at most two
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,9 +87,7 @@ def _list_outcomes(mdp: TabularMDP, t: int, ball: AmbiguitySet) -> Listing:
         marks, spare = from_counts(layer, ball, mdp.logged)
         sizes = layer.sizes + spare
         return Listing(layer, _marked(offsets(sizes), marks), int(sizes.max()) if opened else 0, spare)
-    arrays = [
-        a._replace(values=by_stage(a.values)[t % len(by_stage(a.values))]) for a in ball.outcome_arrays()
-    ]
+    arrays = [array.at_stage(t) for array in ball.outcome_arrays()]
     if arrays and arrays[0].values.ndim == 1:
         layouts = _marked(np.array([0, count]), tuple(array.values for array in arrays))
         return Listing(layer, layouts, _USUAL_RECEIVERS if opened else 0, by_state=True)
