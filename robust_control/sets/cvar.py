@@ -7,9 +7,9 @@ import numpy as np
 from robust_control.arrays import Floats, ranges
 from robust_control.errors import ModelError
 from robust_control.inputs.numbers import is_number
-from robust_control.sets import limits_kernel as kernel
 from robust_control.sets.batch import Batch, Worst
 from robust_control.sets.built_in import BuiltInSet
+from robust_control.sets.probability_bounds import fill_to_limits
 
 # Both come from simulating intervals.
 _TAIL_AS_CHI_SQUARED = 1 / 15  # which asks for ten samples in the tail
@@ -53,7 +53,7 @@ class CVaR(BuiltInSet):
 
     def _run_kernel(self, batch: Batch, geometry: Any, radii: Floats, out: Worst) -> None:
         floor = 1 - self.weight
-        kernel.maximise(
+        fill_to_limits(
             batch, batch.weights, batch.weights, batch.weight_start, out, floor, floor + self._boost
         )
 
@@ -75,7 +75,7 @@ class CVaR(BuiltInSet):
         atoms = np.add.reduceat(weights * (batch.z == np.repeat(at_risk, batch.size)), batch.start)
         wider = weights / np.repeat(np.maximum(1 - self.level + _DOUBT * errors, 1e-300), batch.size)
         found = Worst.empty(batch, np.empty(len(batch.z)))
-        kernel.maximise(batch, wider, wider, batch.start, found, a=0.0)
+        fill_to_limits(batch, wider, wider, batch.start, found, a=0.0)
         return np.where(atoms > errors, found.slope, at_risk)
 
     def settings(self) -> dict[str, Any]:

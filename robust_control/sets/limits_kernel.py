@@ -8,9 +8,9 @@ import numpy as np
 
 from robust_control.arrays import Floats, Ints
 from robust_control.runtime.jit import kernel, summing_helper, summing_kernel
-from robust_control.sets.batch import Batch, Worst
 from robust_control.sets.scans import dot_from, extremes, is_finite, masses_about, weighted_quantile
 
+SCRATCH_ROWS = 4
 _LANES = 4
 
 
@@ -25,16 +25,8 @@ def _start(lower: Floats, upper: Floats, a: float, b: float, q: Floats, room: Fl
     return placed, total_room
 
 
-def maximise(
-    batch: Batch, lower: Floats, upper: Floats, start: Ints, out: Worst, a: float = 1.0, b: float = 1.0
-) -> None:
-    """Row r's limits begin at `start[r]`. There is no radius, so `out.slope` receives the thresholds."""
-    rows = batch.z, batch.start, batch.size
-    _fill(*rows, lower, upper, start, a, b, out.value, out.slope, out.magnitude, out.q, batch.scratch(4))
-
-
 @kernel
-def _fill(
+def maximise(
     z_all: Floats, start: Ints, size: Ints, lower: Floats, upper: Floats, limit_start: Ints,
     a: float, b: float, value: Floats, threshold: Floats, magnitude: Floats, q_all: Floats, scratch: Floats,
 ) -> None:  # fmt: skip

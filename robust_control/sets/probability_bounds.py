@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from robust_control.arrays import Floats, product
+from robust_control.arrays import Floats, Ints, product
 from robust_control.errors import ModelError
 from robust_control.inputs.numbers import share
 from robust_control.models.spaces import Spaces
@@ -26,6 +26,29 @@ class _Limits(NamedTuple):
     lower: Floats
     upper: Floats
     centre: Floats
+
+
+def fill_to_limits(
+    batch: Batch, lower: Floats, upper: Floats, start: Ints, out: Worst, a: float = 1.0, b: float = 1.0
+) -> None:
+    """The worst case with a·lower ≤ q ≤ b·upper, where row r's limits begin at `start[r]`.
+
+    There is no radius, so `out.slope` receives the cost at which each row's mass runs out.
+    """
+    rows = batch.z, batch.start, batch.size
+    kernel.maximise(
+        *rows,
+        lower,
+        upper,
+        start,
+        a,
+        b,
+        out.value,
+        out.slope,
+        out.magnitude,
+        out.q,
+        batch.scratch(kernel.SCRATCH_ROWS),
+    )
 
 
 class ProbabilityBounds(BuiltInSet):
@@ -106,7 +129,7 @@ class ProbabilityBounds(BuiltInSet):
         return 6.0
 
     def _run_kernel(self, batch: Batch, geometry: Any, radii: Floats, out: Worst) -> None:
-        kernel.maximise(batch, geometry.lower, geometry.upper, batch.point_start, out)
+        fill_to_limits(batch, geometry.lower, geometry.upper, batch.point_start, out)
 
     def settings(self) -> dict[str, Any]:
         return {"confidence": self.confidence}

@@ -82,7 +82,7 @@ def _fit_as_they_are(layer: Layer, arrays: Sequence[OutcomeArray]) -> bool:
         and all(
             is_sparse(values)
             and np.array_equal(values.indptr, layer.bounds)
-            and np.array_equal(values.indices, layer.successors)
+            and np.array_equal(values.indices, layer.successors.view(np.int32))
             and (role != "price" or values.data.all())
             for _, values, role in arrays
         )
