@@ -125,8 +125,8 @@ def _for_each_law(ball: Ball, laws: Laws) -> list[float]:
         ]
     if ball.radius.shape != (len(laws.laws),):
         raise ModelError(
-            f"The radius has shape {ball.radius.shape}, but the data give {len(laws.laws)} laws. Give "
-            "a number."
+            f"The radius has shape {ball.radius.shape}, but the data give {len(laws.laws)} laws. "
+            "Give a number."
         )
     return list(ball.radius.tolist())
 

@@ -17,9 +17,8 @@ class Ambiguity:
     radii: tuple[Any, ...]
     norm: float = np.inf  # below inf, a state's actions share the radius
     optimistic: bool = False
-    fitted: AmbiguitySet | None = (
-        None  # the set for which `ball` stands, if its radius of 0 left nature no choice
-    )
+    # The set for which `ball` stands in, if it left nature no choice. A file still records its arrays.
+    fitted: AmbiguitySet | None = None
 
     @classmethod
     def of(
