@@ -20,6 +20,9 @@ class OutcomeArray(NamedTuple):
     # "least" and "most" limit a probability, and are 0 where a matrix lists nothing. A "price" is never 0.
     role: Literal["least", "most", "price"]
 
+    def at_stage(self, t: int) -> "OutcomeArray":
+        return self._replace(values=self.values[t]) if isinstance(self.values, PerStage) else self
+
 
 def rounding_allowance(sizes: Any) -> Any:
     """By how much so many probabilities may miss a total of 1, if each was typed with six decimals."""
@@ -37,6 +40,8 @@ def is_labelled(values: Any) -> bool:
 def read_outcome_array(values: Any, what: str, most: float) -> Any:
     """A copy, checked to lie from 0 to `most`. Labels are kept until the model is known."""
     if isinstance(values, PerStage):
+        if not values:
+            raise ModelError(f"{what} has no stages. Give one item for each.")
         return PerStage(
             read_outcome_array(item, f"{what} at stage {t}", most) for t, item in enumerate(values)
         )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from robust_control.arrays import Floats, product
+from robust_control.arrays import Floats, Ints, product
 from robust_control.errors import ModelError
 from robust_control.inputs.numbers import share
 from robust_control.models.spaces import Spaces
@@ -15,11 +15,9 @@ from robust_control.sets.batch import Batch, Layouts, Worst
 from robust_control.sets.binomial import binomial_limits
 from robust_control.sets.built_in import BuiltInSet
 from robust_control.sets.by_value import in_listed_order, listed_codes
-from robust_control.sets.limit_arrays import centre_between, centre_of_rows, paired
+from robust_control.sets.limit_arrays import centre_between, centre_of_rows, paired, require_some_law
 from robust_control.sets.outcome_arrays import (
     OutcomeArray,
-    by_stage,
-    is_labelled,
     read_outcome_array,
 )
 
@@ -28,6 +26,29 @@ class _Limits(NamedTuple):
     lower: Floats
     upper: Floats
     centre: Floats
+
+
+def fill_to_limits(
+    batch: Batch, lower: Floats, upper: Floats, start: Ints, out: Worst, a: float = 1.0, b: float = 1.0
+) -> None:
+    """The worst case with a·lower ≤ q ≤ b·upper, where row r's limits begin at `start[r]`.
+
+    There is no radius, so `out.slope` receives the cost at which each row's mass runs out.
+    """
+    rows = batch.z, batch.start, batch.size
+    kernel.maximise(
+        *rows,
+        lower,
+        upper,
+        start,
+        a,
+        b,
+        out.value,
+        out.slope,
+        out.magnitude,
+        out.q,
+        batch.scratch(kernel.SCRATCH_ROWS),
+    )
 
 
 class ProbabilityBounds(BuiltInSet):
@@ -56,8 +77,7 @@ class ProbabilityBounds(BuiltInSet):
             return
         lower, upper = read_outcome_array(lower, "lower", 1.0), read_outcome_array(upper, "upper", 1.0)
         self.lower, self.upper = paired(lower, upper)
-        if not is_labelled(by_stage(self.lower)[0]):  # otherwise the model says which axis is which
-            centre_between(self.lower, self.upper)
+        require_some_law(self.lower, self.upper)
 
     @property
     def centre(self) -> Any:
@@ -85,10 +105,10 @@ class ProbabilityBounds(BuiltInSet):
         return changed
 
     def marks_from_counts(self, counts: Floats, totals: Floats, logged: bool) -> tuple[Floats, Floats]:
-        assert self.risk is not None
-        return binomial_limits(counts, totals, self.risk, logged)
+        assert self.limit_risk is not None
+        return binomial_limits(counts, totals, self.limit_risk, logged)
 
-    def stand_in(self, spaces: Spaces) -> tuple[Floats, Floats] | None:
+    def stand_in_law(self, spaces: Spaces) -> tuple[Floats, Floats] | None:
         if self.lower is None:
             return None
         lower, upper = (in_listed_order(array, spaces).ravel() for array in self.outcome_arrays())
@@ -109,9 +129,7 @@ class ProbabilityBounds(BuiltInSet):
         return 6.0
 
     def _run_kernel(self, batch: Batch, geometry: Any, radii: Floats, out: Worst) -> None:
-        limits = geometry.lower, geometry.upper, batch.point_start, 1.0, 1.0
-        arguments: Any = *batch[:3], *limits, *out, batch.scratch(kernel.SCRATCH_ROWS)
-        kernel.maximise(*arguments)
+        fill_to_limits(batch, geometry.lower, geometry.upper, batch.point_start, out)
 
     def settings(self) -> dict[str, Any]:
         return {"confidence": self.confidence}
