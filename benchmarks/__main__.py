@@ -3,7 +3,7 @@
 import argparse
 from functools import partial
 
-from benchmarks import accurate, grid, jobs, stages, tabular
+from benchmarks import accurate, cuts, grid, jobs, stages, tabular
 from benchmarks.timing import Row
 
 GROUPS = {
@@ -18,6 +18,7 @@ GROUPS = {
     "plane": grid.plane_rows,
     "style": grid.style_rows,
     "grid-sizes": grid.untuned_rows,
+    "cuts": cuts.rows,
     "dense": tabular.dense_rows,
     "sparse": tabular.sparse_rows,
     "ring": tabular.ring_rows,
@@ -66,10 +67,14 @@ def main():
         help="for accurate: stop the baseline at this multiple of our time",
     )
     parser.add_argument("--against", metavar="FOLDER", help="for defaults: a checkout of another version")
+    parser.add_argument(
+        "--system", metavar="FOLDER", help="for cuts: a power system; a synthetic one by default"
+    )
     options = parser.parse_args()
     groups = GROUPS | {
         "accurate": partial(accurate.hand_written_rows, options.patience),
         "defaults": partial(accurate.default_rows, options.against),
+        "cuts": partial(cuts.rows, options.system),
     }
     if unknown := set(options.groups) - set(GROUPS):
         parser.error(f"unknown groups: {sorted(unknown)}")

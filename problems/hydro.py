@@ -19,6 +19,7 @@ def hydro_thermal(
     thermal_capacity: float | None = None,
     deficit_cost: float = 1000,
     last_inflow: bool = False,
+    free_spill: bool = False,
     horizon: int | None = None,
     discount: float | None = None,
     average: bool = False,
@@ -41,6 +42,8 @@ def hydro_thermal(
         deficit_cost: For each unit of demand beyond that.
         last_inflow: Adds the state `last_inflow`, for `rc.Conditional(inflow[1:], on={"last_inflow":
             inflow[:-1]})`.
+        free_spill: Makes `spill` a second recourse, which may be used before a reservoir is full. The model
+            is then convex, and `method="cuts"` can solve a long cascade.
         horizon: The number of stages: 12, unless `discount` or `average` asks for infinitely many.
         discount: The weight of the next stage.
         average: Minimise the long-run average cost.
@@ -71,33 +74,47 @@ def hydro_thermal(
             arriving = released + max(left[-1] - room, 0.0)
         return np.array(left)
 
-    def thermal(missing: float) -> float:
-        return missing if thermal_capacity is None else min(missing, thermal_capacity)
+    def unmet(missing: float) -> float:
+        return 0.0 if thermal_capacity is None else max(missing - thermal_capacity, 0.0)
 
-    return rc.Problem(
-        states={"level": rc.Interval(0, capacities)} | ({"last_inflow": inflows} if last_inflow else {}),
-        disturbances={"inflow": inflows},
-        recourse={
+    river: dict[str, Any] = {
+        "recourse": {
             "release": rc.Interval(0, lambda water: np.minimum(np.cumsum(water), limits), len(capacities))
             if shape
             else rc.Interval(0, lambda water: min(water, max_release))
         },
+        "feasible": (lambda left: left >= -1e-12 * capacities) if shape else None,
+    }
+    flows: dict[str, Any] = {
+        "left": left_in_cascade if shape else lambda water, release: water - release,
+        "spill": lambda left: np.maximum(left - capacities, 0),
+    }
+    if free_spill:
+        most = np.full(shape, (capacities + inflows.high).sum())
+        river = {
+            "recourse": {"release": rc.Interval(0, limits), "spill": rc.Interval(0, most)},
+            "outside": "forbid",
+        }
+        flows = {"left": lambda water, release, spill: water + _from_above(release + spill) - release - spill}
+
+    return rc.Problem(
+        states={"level": rc.Interval(0, capacities)} | ({"last_inflow": inflows} if last_inflow else {}),
+        disturbances={"inflow": inflows},
         derived={
             "stage": (lambda t: t) if varying else lambda: 0,
             "water": lambda level, inflow: level + inflow,
-            "left": left_in_cascade if shape else lambda water, release: water - release,
-            "spill": lambda left: np.maximum(left - capacities, 0),
+            **flows,
             "missing": lambda release, productivity, demand, stage: max(
                 at(demand, stage) - np.sum(productivity * release), 0.0
             ),
-            "thermal": thermal,
+            "unmet": unmet,
+            "thermal": lambda missing, unmet: missing - unmet,
         },
-        feasible=(lambda left: left >= -1e-12 * capacities) if shape else None,
-        dynamics={"level": lambda left: np.clip(left, 0, capacities)}
+        dynamics={"level": (lambda left: left) if free_spill else lambda left: np.clip(left, 0, capacities)}
         | ({"last_inflow": lambda inflow: inflow} if last_inflow else {}),
         cost={
             "fuel": lambda thermal, fuel_cost, stage: at(fuel_cost, stage) * thermal,
-            "deficit": lambda missing, thermal, deficit_cost: deficit_cost * (missing - thermal),
+            "deficit": lambda unmet, deficit_cost: deficit_cost * unmet,
         },
         parameters={name: by_stage(value, horizon or period or 1, name) for name, value in rates.items()}
         | {"productivity": productivity, "deficit_cost": float(deficit_cost)},
@@ -106,4 +123,9 @@ def hydro_thermal(
         average=average,
         period=period,
         initial=initial,
+        **river,
     )
+
+
+def _from_above(outflow: Any) -> Any:
+    return np.append(0.0, outflow[:-1]) if np.ndim(outflow) else 0.0

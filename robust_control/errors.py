@@ -13,6 +13,10 @@ class DeadEndError(ModelError):
     """Under `outside="forbid"`, some state has no way on."""
 
 
+class TooLargeError(ModelError):
+    """The work would not fit in memory."""
+
+
 class ConvergenceError(RuntimeError):
     """A solve could not reach its tolerance or its accuracy.
 

@@ -3,13 +3,22 @@
 import os
 from typing import Any
 
+from robust_control.cuts.rounds import Round
 from robust_control.errors import ModelError, suggest
 from robust_control.functions.model import FrozenModel
 from robust_control.grid.iteration import SolvedNodes
 from robust_control.policies import TablePolicy, read_grid_policy
-from robust_control.solution import GridSolution, Solution, TabularSolution
+from robust_control.solution import CutSolution, GridSolution, Solution, TabularSolution
 from robust_control.solving import Model, check_model
-from robust_control.storage import ball_file, grid_file, netcdf, parameter_file, signature, tabular_file
+from robust_control.storage import (
+    ball_file,
+    cuts_file,
+    grid_file,
+    netcdf,
+    parameter_file,
+    signature,
+    tabular_file,
+)
 from robust_control.tabular.mdp import TabularMDP
 
 PARAMETERS = ("given", "saved")
@@ -30,7 +39,7 @@ def load(
         model: The model that was solved. One that behaves differently is refused.
         parameters: `"saved"` replaces a `Problem`'s parameters with the file's, so that `model` may hold
             placeholders. The solution's `model` then has the saved ones.
-        ball: Needed only if the solution used a ball class of your own.
+        ball: Needed only if the solution used a set class of your own.
         policy: Needed only if the solution came from `evaluate` on a `Problem`. Another is refused.
     """
     check_model(model)
@@ -52,6 +61,12 @@ def load(
 
     signature.require_outline(path, signature.problem_outline(model), description["model"])
     radii, frozen = ball_file.unpack(contents, ball), FrozenModel(model)
+    if description.get("method") == "cuts":
+        rounds = [
+            Round(int(passes), int(programs), *rest)
+            for passes, programs, *rest in contents.arrays["rounds"].tolist()
+        ]
+        return CutSolution(*cuts_file.unpack(path, contents, frozen, radii.ambiguity), radii, rounds)
     if description["evaluated"] and policy is None:
         raise ModelError(
             f"{path} is the value of a fixed policy, which a file cannot hold. Pass it as policy=."

@@ -267,3 +267,40 @@ def test_several_disturbances_are_refused():
     for given in (data, {"u": data, "v": data.sales}, [data, data]):
         with pytest.raises(rc.ModelError, match="only disturbance"):
             rc.solve(one_stage(lambda u: u, u=WHOLE, v=WHOLE), data=given)
+
+
+@pytest.mark.filterwarnings("ignore:The confidence interval is undefined")
+def test_the_standard_error_is_greenwoods():
+    data = some_days(400)
+    solution = rc.solve(one_stage(lambda u: float(u >= 30), u=WHOLE), data=data)
+    curve = stats.ecdf(stats.CensoredData.right_censored(data.sales - 0.5 * data.sold_out, data.sold_out)).sf
+    reach = curve.confidence_interval(0.95).high.evaluate(29.2) - curve.evaluate(29.2)
+    assert solution.objective == pytest.approx(curve.evaluate(29.2))
+    assert rc.confidence_interval(solution).standard_error == pytest.approx(reach / stats.norm.ppf(0.975))
+
+
+def test_intervals_cover_where_sold_out_days_hide_most_of_the_error():
+    problem, rng, found = newsvendor(), np.random.default_rng(0), []
+    truth = rc.solve(problem, data=DEMAND).objective
+    for _ in range(60):
+        stock = np.where(rng.random(500) < 0.25, 150, 29)
+        solution = rc.solve(problem, data=censor(DEMAND.rvs(500, random_state=rng), stock, independent=True))
+        interval = rc.confidence_interval(solution)
+        found.append((solution.objective, interval.standard_error, interval.low <= truth <= interval.high))
+    objectives, errors, covered = np.transpose(found)
+    assert errors.mean() == pytest.approx(objectives.std(), rel=0.2)
+    assert covered.mean() >= 0.9
+
+
+def test_sorted_days_are_not_independent():
+    data = some_days(200)
+    order = np.argsort(data.sales)
+    with pytest.raises(rc.ModelError, match=r"Censored\(sales, sold_out, independent=True"):
+        rc.confidence_interval(
+            rc.solve(newsvendor(), data=rc.Censored(data.sales[order], data.sold_out[order]))
+        )
+
+
+def test_a_solution_shows_its_tail():
+    data = censor(DEMAND.rvs(500, random_state=0), 30)
+    assert f"{data.tail_share:.1%} in a completed tail" in repr(rc.solve(newsvendor(), data=data))

@@ -147,3 +147,17 @@ def test_far_too_many_groups():
     problem = newsvendor().replace(states={"x": wide}, dynamics=lambda x: x)
     with pytest.raises(rc.ModelError, match="120 samples for 1,000,030,000,300,001 groups"):
         rc.solve(problem, data=rc.Conditional(DEMAND, {"x": np.zeros((120, 3))}))
+
+
+def test_many_stages_do_not_multiply_the_nodes():
+    load, on = seasonal(np.linspace(10, 70, 48), 30)
+    solution = rc.solve(
+        forecasting(horizon=48), data=rc.Conditional(load, on), grid={"last": 11, "guess": 11}
+    )
+    assert len(solution.grid["last"]) <= 11 + 64
+
+
+def test_a_study_hands_back_a_cycle_stage_by_stage():
+    problem = newsvendor(horizon=7)
+    _, data = rc.studies.trial_data(problem, truth=CYCLIC, size=5, trial=0, rng=0)
+    assert len(data) == 7 and np.array_equal(data[1], data[4])

@@ -388,3 +388,15 @@ def test_the_gap_covers_the_true_error_of_an_early_stop(seed, monkeypatch):
         <= rough.objective + rough.approximation_error
     )
     assert np.all(np.diff(fine.history["bound"]) >= -1e-9 * fine.objective)
+
+
+def test_the_standard_cascade_with_free_spill_is_the_same_river():
+    river = partial(
+        rc.problems.hydro_thermal, demand=110, thermal_capacity=30, horizon=3, fuel_cost=[50, 90, 70]
+    )
+    for shape, data in (
+        ({"initial": 60}, DEMAND),
+        ({"capacity": [90, 40], "max_release": 60, "initial": [50, 9]}, DEMAND.reshape(-1, 2)),
+    ):
+        grid, cuts = rc.solve(river(**shape), data=data), by_cuts(river(free_spill=True, **shape), data=data)
+        assert cuts.objective == pytest.approx(grid.objective, rel=0.01)

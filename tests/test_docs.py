@@ -79,6 +79,10 @@ def test_rolling_ordering_reads_every_column(tmp_path, run_here):
     assert re.search(r"(?s)fill rate.*waste.*steak +base stock.*fish.*all products", printed)
 
 
+def test_the_hydro_thermal_example_runs(run_here):
+    assert re.search(r"(?s)6 states.*plain.*robust", run_here("hydro_thermal", "--months=3", "--jobs=1"))
+
+
 def test_the_example_of_when_robustness_pays_runs(run_here):
     assert run_here("when_robustness_pays", "--trials=2").count("order 2") == 3
 

@@ -119,20 +119,17 @@ def test_kernels_are_cached_outside_the_package(tmp_path):
     assert os.name == "nt" or list(home.rglob("maximise-*"))
 
 
-def test_no_kernel_calls_one_from_another_file():
+def test_kernels_import_helpers_only_from_a_file_that_imports_none():
     """The cache would not notice an edit to a file that the other one imports."""
-    kernels = list(PACKAGE.rglob("*_kernel.py"))
-    sources = {
-        node.module
-        for path in kernels
-        for node in ast.walk(ast.parse(path.read_bytes()))
-        if isinstance(node, ast.ImportFrom)
-    }
-    assert kernels
-    assert {name for name in sources if name.startswith("robust_control")} == {
-        "robust_control.arrays",
-        "robust_control.runtime.jit",
-    }
+
+    def imported(*paths):
+        nodes = (node for path in paths for node in ast.walk(ast.parse(path.read_bytes())))
+        sources = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+        return {name for name in sources if name.startswith("robust_control")}
+
+    plain = {"robust_control.arrays", "robust_control.runtime.jit"}
+    assert imported(*PACKAGE.rglob("*_kernel.py")) == {*plain, "robust_control.sets.scans"}
+    assert imported(PACKAGE / "sets" / "scans.py") == plain
 
 
 def test_a_wheel_would_hold_every_package():

@@ -225,3 +225,13 @@ def test_a_set_that_does_not_fit_is_explained(problem, own, data, message):
             data=data,
             grid=COARSE if "stock" in problem.states and problem is not WHOLE_SHOP else None,
         )
+
+
+def test_studies_take_sets_without_a_radius():
+    problem, truth = one_stage(lambda u: u, u=rc.Interval(0, 1)), stats.uniform()
+    study = rc.studies.normality(
+        problem, [rc.CVaR(0.5), rc.Moments()], truth=truth, sizes=[200], trials=3, rng=0
+    )
+    assert study.true_value.values == pytest.approx([0.75, 0.5], abs=1e-3)
+    with pytest.raises(rc.ModelError, match="changes with the data"):
+        rc.studies.normality(problem, [rc.ProbabilityBounds(confidence=0.9)], truth=truth, sizes=[20])

@@ -233,3 +233,15 @@ def test_refinement_extrapolates_through_uneven_steps():
         shop(), data=DEMAND, grids=[11, 21, 41, 81]
     )  # the last step is the largest
     assert np.isnan(stalled["extrapolated"])
+
+
+def test_studies_take_a_set_without_a_radius():
+    settings = {"truth": TRUTH, "sizes": [30], "trials": 2, "rng": 0, "grid": COARSE}
+    study = rc.studies.convergence(shop(), rc.CVaR(0.8), **settings)
+    assert study["radius"].isnull().all()
+    ladder = rc.studies.reliability(shop(), [rc.CVaR(0.8), rc.KL()], radii=[0, 0.1], **settings)
+    assert ladder["robust_value"][0, 0, 1].values == pytest.approx(study["robust_value"].values.ravel())
+    assert rc.plot.reliability(ladder).shape == (2, 1)
+    problem, ball = rc.problems.inventory(horizon=2), rc.Moments(24, 10)
+    swept = rc.studies.sweep(problem, ball, over={"backlog_cost": [4]})
+    assert swept["objective"].item() == rc.solve(problem, ball).objective

@@ -88,3 +88,13 @@ def test_what_weighted_points_cannot_do():
         rc.solve(newsvendor(), data=rc.Conditional(HISTOGRAM, {"t": 0 * VALUES}))
     with pytest.raises(rc.ModelError, match="confidence="):
         rc.solve(newsvendor(), rc.TotalVariation(confidence=0.9), data=HISTOGRAM)
+
+
+def test_a_histogram_has_the_interval_and_the_asymptotic_radius_of_its_samples():
+    ball = rc.KL(confidence=0.9, bound="asymptotic")
+    weighted, plain = (rc.solve(newsvendor(), ball, data=data) for data in (HISTOGRAM, SAMPLES))
+    assert weighted.radius == plain.radius
+    first, second = (
+        rc.confidence_interval(rc.solve(newsvendor(), data=data)) for data in (HISTOGRAM, SAMPLES)
+    )
+    assert (first.low, first.high) == pytest.approx((second.low, second.high))

@@ -46,6 +46,14 @@ def thin(
     return rows, weights[rows] * (repeats * (running[-1] / count) / np.maximum(odds[rows], 1e-300))[:, None]
 
 
+def interest(values: Floats, weights: Floats) -> Floats:
+    """For `thin`: unusual values are kept more often, or a rare disaster would be missed."""
+    masses = weights.sum(axis=1)
+    total = masses.sum() or 1.0
+    deviations = np.abs(values - (values * masses).sum() / total)
+    return 1 + deviations / ((deviations * masses).sum() / total or 1.0)
+
+
 def starts(look: GridLookAhead, values: GridValues, rng: np.random.Generator) -> Crowd:
     """The model's `initial`. Without one, also the best node: a wide space hides the part that matters."""
     problem, count = look.problem, _STARTS

@@ -120,16 +120,20 @@ class Refinement:
         return Outcome(best, None if best.shortfall <= 1 else obstacle)
 
     def _goals(self, measurement: Measurement, solved: SolvedNodes) -> tuple[float, Floats]:
-        """The error allowed in the objective, and that aimed at from each start.
-
-        An objective near 0 is judged by the spread of the costs. So is one that is mostly a constant.
-        """
-        sizes, spreads = np.abs(measurement.levels), measurement.spreads
+        """The error allowed in the objective, and that aimed at from each start."""
         noise = 4 * solved.error_bound + 1e-12 * float(np.median(solved.values.relative[0])) + 1e-300
         accuracy = self.accuracy or DEFAULT_ACCURACY
-        allowed = accuracy * np.maximum(sizes, spreads / 20)
-        goals = np.where(spreads > 1e-9 * sizes, np.minimum(allowed, accuracy * 3 * spreads), allowed)
+        allowed, goals = tolerances(accuracy, np.abs(measurement.levels), measurement.spreads)
         return float(allowed[0]) + noise, goals + noise
+
+
+def tolerances(accuracy: float, sizes: Floats, spreads: Floats) -> tuple[Floats, Floats]:
+    """The errors that are allowed in objectives of these sizes, and those that are aimed at.
+
+    An objective near 0 is judged by the spread of the costs. So is one that is mostly a constant.
+    """
+    allowed = accuracy * np.maximum(sizes, spreads / 20)
+    return allowed, np.where(spreads > 1e-9 * sizes, np.minimum(allowed, accuracy * 3 * spreads), allowed)
 
 
 def _size(look: GridLookAhead) -> float:

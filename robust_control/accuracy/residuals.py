@@ -19,7 +19,7 @@ import numpy as np
 from robust_control.accuracy.edges import gains_beyond_edge, has_corners
 from robust_control.accuracy.finer import Finer, point_count
 from robust_control.accuracy.landmarks import Landmarks
-from robust_control.accuracy.paths import Crowd, starts, thin, visits
+from robust_control.accuracy.paths import Crowd, interest, starts, thin, visits
 from robust_control.accuracy.rivals import Rival, hopeful
 from robust_control.accuracy.successors import Responses, Successors, follow
 from robust_control.arrays import Floats, Ints
@@ -273,20 +273,20 @@ class _Walk:
         weights = crowd.weights[successors.owners] * successors.masses[:, None]
         future = self._values.future(t)
         worth = self._look.grid.interpolate(future, successors.states)
-        rows, kept = thin(weights, 4 * self._count, self._rng, _interest(successors.costs, weights))
+        rows, kept = thin(weights, 4 * self._count, self._rng, interest(successors.costs, weights))
         self._payments.append((successors.costs[rows], kept))
         rows, kept = thin(
             weights,
             self._count,
             self._rng,
-            _interest(worth, weights) + self._doubt(future, successors.states, weights),
+            interest(worth, weights) + self._doubt(future, successors.states, weights),
         )
         return Crowd(self._members(successors.states[rows]), self._criterion.discount * kept).distinct()
 
     def _doubt(self, costs: Future, states: Floats, weights: Floats) -> Floats:
         """The interest of states, by the roughness of their cells."""
         grid = self._look.grid
-        return _interest(
+        return interest(
             grid.interpolate(Future(0 * costs.values, roughness(grid, costs.values, costs.bends)), states),
             weights,
         )
@@ -385,10 +385,3 @@ def _scrutiny(stages: int, tests: int, rng: np.random.Generator) -> Floats:
         for run in np.array_split(inner, tests):
             weights[rng.choice(run)] = len(run)
     return weights
-
-
-def _interest(values: Floats, weights: Floats) -> Floats:
-    masses = weights.sum(axis=1)
-    total = masses.sum() or 1.0
-    deviations = np.abs(values - (values * masses).sum() / total)
-    return 1 + deviations / ((deviations * masses).sum() / total or 1.0)

@@ -3,33 +3,24 @@
     cost(position) = max over q in the set of Σ q_k z_k,    z_k = the link's least cost at point k
 
 The worst q here is in the set at every other position too, so Σ q_k (z_k + slope_k · (y − y₀)) is a cut.
-
-Where the disturbance changes only a link's given columns, the plane that one program yields lies under z at
-every point. Such planes are remembered, and a backup solves only the few programs whose planes are stalest.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from robust_control.arrays import Floats, Ints, distinct_rows
+from robust_control.arrays import Floats, Ints
 from robust_control.cuts.chain import Chain, Outcomes, where
-from robust_control.cuts.knowledge import CONFIRMED, USED, Knowledge
+from robust_control.cuts.knowledge import Knowledge
+from robust_control.cuts.memory import Memory
 from robust_control.cuts.nature import Nature
-from robust_control.cuts.planes import Planes
-from robust_control.cuts.program import Program, rounded
+from robust_control.cuts.program import Program
 from robust_control.cuts.solver import InfeasibleError, Solved, Solver
 from robust_control.models.spaces import describe
 
 EVERY_POINT = 2**62
 _FIRST_EFFORT = 24
 _ON_A_WALL = 1e-8
-_CURIOSITY = 0.15  # of the chance to be solved goes to all points alike
-
-
-def beats(values: Floats, others: Floats) -> Floats:
-    """By more than the solver's rounding."""
-    return values - 1e-10 - 1e-13 * np.abs(values) > others
 
 
 class Acted(NamedTuple):
@@ -116,8 +107,8 @@ class Desk:
         """For each position, at its own point."""
         programs, features, _ = outcomes or self.stage.link.at(points)
         count, first = len(positions), programs[0]
-        shapes = count, (count, len(first.decisions)), (count, len(first.states))
-        found = Responded(np.full(count, np.inf), *map(np.zeros, shapes))
+        decisions, states = np.zeros((count, len(first.decisions))), np.zeros((count, len(first.states)))
+        found = Responded(np.full(count, np.inf), np.zeros(count), decisions, states)
         for n, (program, passed) in enumerate(zip(programs, self.stage.passed(positions), strict=True)):
             if solved := self._solve(
                 program, program.givens(passed, features[n]), features[n], positions[n], points[n], True
@@ -204,7 +195,7 @@ class Desk:
         else:
             givens = program.givens(passed[:, None], outcomes.features)
             costs, planes = self._recall(positions, nature, givens, effort, rng)
-            slopes = program.input_slopes(self._memory(program).slopes[planes], outcomes.features)
+            slopes = program.input_slopes(self._memory(program).planes.slopes[planes], outcomes.features)
         alive, laws = np.isfinite(costs).all(axis=1), np.zeros(costs.shape)
         costs[~alive] = 0
         laws[alive] = nature.worst(costs[alive])
@@ -219,12 +210,12 @@ class Desk:
     ) -> Backup:
         """A backup at one position that solves more and more programs, until they yield no new plane."""
         nature, effort = nature or self.nature, _FIRST_EFFORT
+        if (program := self.outcomes(nature).shared) is None:
+            return self.backup(position[None], nature=nature)
+        planes = self._memory(program).planes
         while True:
-            known = len(self._knowledge.memories.get(self.t, ()))
-            backup = self.backup(position[None], effort, rng, nature)
-            if len(self._knowledge.memories.get(self.t, ())) == known or effort >= min(
-                most, len(nature.points)
-            ):
+            known, backup = len(planes), self.backup(position[None], effort, rng, nature)
+            if len(planes) == known or effort >= min(most, len(nature.points)):
                 return backup
             effort *= 2
 
@@ -234,25 +225,23 @@ class Desk:
         if (program := outcomes.shared) is None:
             return self._solve_each(position[None], points, outcomes)[0][0]
         givens = program.givens(self.stage.passed(position[None]), outcomes.features)
-        return self._memory(program).highest(givens)[0]
+        return self._memory(program).recall(givens[None])[0][0]
 
     def _solve_each(self, positions: Floats, points: Floats, outcomes: Outcomes) -> tuple[Floats, Floats]:
         passed = self.stage.passed(positions)
         costs = np.full((len(positions), len(points)), np.inf)
         slopes = np.zeros((*costs.shape, passed.shape[1]))
+        alive = np.ones(len(positions), dtype=bool)
         for k, (program, features) in enumerate(zip(outcomes.programs, outcomes.features, strict=True)):
-            for n, givens in enumerate(program.givens(passed, features)):
-                if k == 0 or costs[n, k - 1] < np.inf:
-                    if solved := self._solve(program, givens, features, positions[n], points[k], False):
-                        costs[n, k], slopes[n, k] = (
-                            solved.value,
-                            program.input_slopes(solved.slopes, features),
-                        )
+            for n, givens in zip(np.flatnonzero(alive), program.givens(passed[alive], features), strict=True):
+                if solved := self._solve(program, givens, features, positions[n], points[k], False):
+                    costs[n, k], slopes[n, k] = solved.value, program.input_slopes(solved.slopes, features)
+                alive[n] = solved is not None
         return costs, slopes
 
-    def _memory(self, program: Program) -> Planes:
+    def _memory(self, program: Program) -> Memory:
         if self.t not in self._knowledge.memories:
-            self._knowledge.memories[self.t] = Planes(program.given, 2)
+            self._knowledge.memories[self.t] = Memory.blank(program.given)
         return self._knowledge.memories[self.t]
 
     def _recall(
@@ -260,54 +249,31 @@ class Desk:
     ) -> tuple[Floats, Ints]:
         """The highest remembered plane at each position and point, after solving some of them."""
         program, features = self.outcomes(nature).programs[0], self.outcomes(nature).features
-        memory, flat = self._memory(program), givens.reshape(-1, program.given)
-        self._knowledge.clock += 1
-        clock, known = self._knowledge.clock, len(memory)
-        costs, planes = (each.reshape(givens.shape[:2]) for each in memory.highest(flat))
+        memory = self._memory(program)
+        costs, planes = memory.recall(givens)
         if rng is None or effort >= len(nature.points):
             wanted = np.ones(costs.shape, dtype=bool)
-        elif not known:
-            wanted = _stalest(np.zeros(costs.shape), planes, np.ones(1), max(effort, _FIRST_EFFORT), rng)
+        elif memory.is_blank:
+            wanted = memory.stalest(np.zeros(costs.shape), planes, max(effort, _FIRST_EFFORT), rng)
+        elif effort:
+            wanted = memory.stalest(nature.worst(costs), planes, effort, rng)
         else:
-            wanted = _stalest(
-                nature.worst(costs), planes, clock - memory.notes[planes, CONFIRMED], effort, rng
-            )
-        dead, (rows, points) = np.zeros(len(positions), dtype=bool), np.nonzero(wanted)
+            return costs, planes
         # Programs of like cost tend to have like solutions, from which the next one starts.
-        order = np.argsort(costs[wanted] if known else givens[wanted].sum(axis=1), kind="stable")
-        found = []
-        for n, k in zip(rows[order].tolist(), points[order].tolist(), strict=True):
+        order = np.argsort(givens[wanted].sum(axis=1) if memory.is_blank else costs[wanted], kind="stable")
+        dead, found, known = np.zeros(len(positions), dtype=bool), [], len(memory.planes)
+        for n, k in np.argwhere(wanted)[order].tolist():
             if dead[n]:
                 continue
             if solved := self._solve(
                 program, givens[n, k], features[k], positions[n], nature.points[k], False
             ):
                 found.append((n, k, solved.value, solved.slopes))
-            else:
-                dead[n] = True
+            dead[n] = solved is None
         if found:
             rows, points, values, slopes = map(np.array, zip(*found, strict=True))
-            new = beats(values, costs[rows, points])
-            memory.notes[planes[rows, points][~new], CONFIRMED] = clock
-            new = np.flatnonzero(new)
-            new = new[np.unique(distinct_rows(rounded(slopes[new]))[1], return_index=True)[1]]
-            memory.add(givens[rows, points][new], values[new], slopes[new], np.full((len(new), 2), clock))
-            fresh, which = (each.reshape(costs.shape) for each in memory.highest(flat, known))
+            memory.learn(givens[rows, points], values, slopes, costs[rows, points], planes[rows, points])
+            fresh, which = memory.recall(givens, known)
             costs, planes = np.maximum(costs, fresh), np.where(fresh > costs, which, planes)
-        if not len(memory):
-            memory.extend(np.append(-np.inf, np.zeros(program.given + 2))[None])
-        memory.notes[planes, USED] = clock
         costs[dead] = np.inf
         return costs, planes
-
-
-def _stalest(laws: Floats, planes: Ints, ages: Floats, count: int, rng: np.random.Generator) -> Floats:
-    """`count` points of each row, at random by mass times age. Points on one plane mostly move together."""
-    wanted = np.zeros(laws.shape, dtype=bool)
-    if count:
-        keys = rng.exponential(size=laws.shape) / ((laws + _CURIOSITY / laws.shape[1]) * ages)
-        for row, own, order in zip(wanted, planes, np.argsort(keys, axis=1), strict=True):
-            repeats = np.ones(len(order), dtype=bool)
-            repeats[np.unique(own[order], return_index=True)[1]] = False
-            row[order[np.argsort(repeats, kind="stable")[:count]]] = True
-    return wanted

@@ -28,7 +28,7 @@ def require_faithful(values: CutValues, laws: Laws, path: Sequence[Floats]) -> N
 
 
 def _check_stage(values: CutValues, t: int, position: Floats) -> None:
-    """The link's own cost and next state at one position must be what the functions give for its decisions."""
+    """The link's cost and next state at one position must be what the functions give for its decisions."""
     problem, reader, desk = values.chain.problem, values.reader, values.desk(t)
     flat, point = problem.flat, desk.nature.points[desk.nature.weights.argmax()]
     responded = desk.respond(position[None], point[None])

@@ -98,7 +98,7 @@ def _table(sheet: Sheet, row: int, features: int) -> Floats:
 
 
 def _hinges(sheet: Sheet, width: int, features: int) -> list[_Hinge]:
-    """Each max or min of two in the cost, if its pieces take only the first columns, with fixed coefficients."""
+    """Each max or min of two in the cost whose pieces are fixed sums of the first `width` columns."""
     found, own = [], np.append(sheet.decisions, sheet.states)
     for column in np.setdiff1d(sheet.columns[(sheet.rows == COST) & (sheet.columns > width)], own).tolist():
         uses = sheet.columns == column
@@ -166,10 +166,10 @@ def _mean_before(kinks: Kinks, form: Floats, shift: Floats, draws: _Draws, disco
 def _merged(places: Floats, weights: Floats, most: int) -> tuple[Floats, Floats]:
     """Neighbours go to their mean, so the cost can only fall. No group is both wide and heavy."""
     places, groups = np.unique(places, return_inverse=True)
-    weights = np.bincount(groups, weights)
+    weights = np.bincount(groups, weights).astype(float)
     if len(places) <= most or not weights.any():
         return places[:most], weights[:most]
     spans = (places - places[0]) / np.ptp(places) + np.cumsum(weights) / weights.sum()
     groups = (spans * (most / 2)).astype(np.int64)
-    sums, masses = np.bincount(groups, weights * places), np.bincount(groups, weights)
+    sums, masses = (np.bincount(groups, each).astype(float) for each in (weights * places, weights))
     return sums[masses > 0] / masses[masses > 0], masses[masses > 0]

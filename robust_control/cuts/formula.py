@@ -243,7 +243,7 @@ class Formula:
         )
 
     def _assuming(self, place: int, test: int, side: int) -> int:
-        graph, found = self.graph, {}
+        graph, found = self.graph, dict[int, int]()
         for each in graph.needed([place]):
             operation, *operands = graph.nodes[each]
             own = each if operation in LEAVES else graph.add(operation, *(found[k] for k in operands))

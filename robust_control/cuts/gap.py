@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from robust_control.arrays import Floats, Ints
-from robust_control.cuts.backup import EVERY_POINT, Desk, beats
+from robust_control.cuts.backup import EVERY_POINT, Desk
 from robust_control.cuts.moves import candidates
 from robust_control.cuts.nature import Nature, corners
 from robust_control.cuts.passes import Planner, Walk
+from robust_control.cuts.planes import beats
 
 CAUSES = ("cuts", "nature", "data")
 FINER = 4  # times the points of a merged law
@@ -75,7 +76,7 @@ def _spread(walk: Walk, weights: Floats) -> float:
 
 
 def scrutinise(desk: Desk, position: Floats, rng: np.random.Generator) -> tuple[Floats, Floats, Ints]:
-    """What a closer look adds to the cost at one position, by cause; and the added points that nature used."""
+    """What a closer look adds to one position's cost, by cause; and the added points that nature used."""
     nature, positions, gains = desk.nature, position[None], np.zeros(len(CAUSES))
     nothing = nature.points[:0], nature.sources[:0]
     if not nature.roams:

@@ -6,22 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robust_control.cuts.chain import Chain
+from robust_control.cuts.memory import Memory
 from robust_control.cuts.nature import Nature
-from robust_control.cuts.planes import Outlook, Planes
+from robust_control.cuts.planes import Outlook
 from robust_control.data.laws import Law, Laws
 from robust_control.sets.ambiguity import Ambiguity
-
-CONFIRMED, USED = range(2)  # a remembered plane's notes: when a program last gave it, and when it last served
-_MOST_REMEMBERED = 768
 
 
 @dataclass(eq=False)
 class Knowledge:
     outlooks: list[Outlook]
-    memories: dict[int, Planes]  # by stage: planes under a shared link's cost, in its given columns
+    memories: dict[int, Memory]  # by stage
     natures: list[Nature]
     faced: list[int]  # for each stage, its nature
-    clock: int = 0  # backups so far
 
     @classmethod
     def blank(cls, chain: Chain, laws: Laws, ambiguity: Ambiguity) -> "Knowledge":
@@ -59,8 +56,9 @@ class Knowledge:
                 outlook.walls.extend(other.walls.rows[walls:])
                 outlook.reasons += other.reasons[walls:]
             if memories := [each.memories[t] for each in copies if t in each.memories]:
-                self.memories[t] = _merged(memories, len(self.memories.get(t, ())))
-        self.clock = max(each.clock for each in copies)
+                self.memories[t] = Memory.merged(
+                    memories, len(self.memories[t].planes) if t in self.memories else 1
+                )
 
     def prune(self, chain: Chain) -> None:
         """Keep the cuts that are the highest where some cut was made."""
@@ -72,10 +70,3 @@ class Knowledge:
 def law_key(law: Law) -> tuple[bytes, bytes]:
     whole = law.source.on(law.finest) if law.source.complete else law
     return whole.points.tobytes(), whole.weights.tobytes()
-
-
-def _merged(memories: list[Planes], common: int) -> Planes:
-    """They share their first `common` planes. Those that have not served for longest are dropped."""
-    shared = np.max([memory.rows[:common] for memory in memories], axis=0)
-    rows = np.concatenate([shared, *(memory.rows[common:] for memory in memories)])
-    return memories[0].with_rows(rows[np.sort(np.argsort(-rows[:, -1], kind="stable")[:_MOST_REMEMBERED])])

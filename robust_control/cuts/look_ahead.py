@@ -180,7 +180,8 @@ def _dead_end(obstacle: str) -> ModelError:
 def _tidy(decisions: Floats, program: Program) -> Floats:
     """Without the solver's rounding: 150 for 149.99999999999997, and 0 for 1e-17."""
     units = program.units[program.decisions]
-    scale = 10 ** (12 - np.ceil(np.log10(np.maximum(np.abs(decisions), units))))
+    sizes = np.maximum(np.abs(decisions), units)
+    scale = 10 ** (11 - np.ceil(np.log10(sizes)))
     low, high = (end[program.decisions] * units for end in (program.low, program.high))
-    at_an_end = (decisions == low) | (decisions == high)
-    return np.clip(np.where(at_an_end, decisions, np.rint(decisions * scale) / scale), low, high) + 0.0
+    tidied = np.rint(decisions * scale) / scale
+    return np.clip(np.where(np.abs(tidied - decisions) < 1e-13 * sizes, tidied, decisions), low, high) + 0.0

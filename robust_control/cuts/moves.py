@@ -1,4 +1,4 @@
-"""Points that nature might prefer to those it has: nodes over the space, and moves uphill from the samples."""
+"""Points that nature might prefer to its own: nodes over the space, and moves uphill from the samples."""
 
 from collections.abc import Callable
 

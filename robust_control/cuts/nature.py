@@ -13,11 +13,11 @@ import numpy as np
 
 from robust_control.arrays import Floats, Ints, distinct_rows, product
 from robust_control.data.laws import Law
+from robust_control.grid.support import geometry_of
 from robust_control.models.spaces import Spaces
 from robust_control.runtime.workspace import Workspace
 from robust_control.sets.ambiguity import Ambiguity
 from robust_control.sets.batch import Batch, Layouts, Worst
-from robust_control.sets.by_value import at_points
 
 NOBODY = -1  # owns a point that is open to every sample
 _MOST_CORNERS, _MOST_MEMBERS = 64, 256
@@ -116,16 +116,9 @@ class Nature:
         on_a_line = len(self.spaces) == 1
         order = np.argsort(self.points[:, 0], kind="stable") if on_a_line else np.arange(len(self.points))
         owners = np.append(np.full(len(self._lasting), NOBODY), self._owners(self.origins))
-        points, weights, ball = self.points[order], self.weights[order], self.ambiguity.ball
-        if ball.risk is None:
-            marks = tuple(at_points(array, self.spaces, points) for array in ball.outcome_arrays())
-        else:
-            marks = ball.marks_from_counts(
-                np.rint(weights * self.radius), np.full(len(order), self.radius), False
-            )
-        continuous = any(space.continuous for space in self.spaces.values())
-        layouts = Layouts(points, np.array([0, len(order)]), weights > 0, owners, marks, continuous)
-        return order, ball.prepare(layouts, self.radius, tuple(self.spaces))
+        weights = self.weights[order]
+        layouts = Layouts(self.points[order], np.array([0, len(order)]), weights > 0, owners)
+        return order, geometry_of(self.ambiguity.ball, self.spaces, layouts, weights, np.array([self.radius]))
 
     def worst(self, costs: Floats) -> Floats:
         """For each row of finite costs, the law that makes their mean largest."""

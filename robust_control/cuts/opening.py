@@ -66,14 +66,13 @@ def _least_cost(desk: Desk, position: Floats) -> float:
     """A bound over all positions, by Kelley's method. The future has no cuts yet, so it counts as 0."""
     stage, program = desk.stage, desk.stage.head_at_any_state()
     outlook = Outlook(desk.outlook.cuts.copy(), desk.outlook.walls, desk.outlook.reasons)
-    solver, least, steps = Solver(outlook, 1.0), -np.inf, 0
-    while steps < _FLOOR_STEPS:
+    solver, least, made = Solver(outlook, 1.0), -np.inf, outlook.cuts
+    for _ in range(_MOST_SETBACKS * _FLOOR_STEPS):
         backup = desk.backup(position)
         if not desk.raise_walls():
-            if backup.values[0] <= least + 1e-3 * abs(least):
+            if len(made) == _FLOOR_STEPS or (len(made) and backup.values[0] <= least + 1e-3 * abs(least)):
                 break
-            outlook.cuts.add(stage.passed(position), backup.values, backup.slopes, position)
+            made.add(stage.passed(position), backup.values, backup.slopes, position)
         solved = solver.solve(program, np.empty(0))
-        position, steps = solved.columns[None, program.decisions], steps + (1 if len(outlook.cuts) else 1e-3)
-        least = solved.value if len(outlook.cuts) else -np.inf
+        position, least = solved.columns[None, program.decisions], solved.value if len(made) else -np.inf
     return least

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robust_control.accuracy.paths import Crowd, thin
-from robust_control.accuracy.residuals import _interest as interest
+from robust_control.accuracy.paths import Crowd, interest, thin
 from robust_control.arrays import Floats
-from robust_control.cuts.backup import Backup, Desk, beats
+from robust_control.cuts.backup import Backup, Desk
 from robust_control.cuts.chain import Chain, Outcomes
 from robust_control.cuts.knowledge import Knowledge
 from robust_control.cuts.nature import Nature
+from robust_control.cuts.planes import beats
 from robust_control.errors import ModelError
 
 _MOST_STEPS = 600  # of a path with no horizon
@@ -93,7 +93,7 @@ class Planner:
             pool, costs = masses[owners, points, None], backup.costs[owners, points]
             rows, kept = thin(pool, size, self.rng, interest(costs, pool))
             owners, points, (programs, features, shared) = owners[rows], points[rows], desk.outcomes(nature)
-            outcomes = Outcomes([programs[k] for k in points], features[points], shared)
+            outcomes = Outcomes([programs[k] for k in points.tolist()], features[points], shared)
             responded = desk.respond(positions[owners], nature.points[points], outcomes)
             blocked |= desk.raise_walls()
             with np.errstate(invalid="ignore"):

@@ -9,6 +9,11 @@ from robust_control.arrays import Array, Bools, Floats, Ints, for_kernel
 from robust_control.cuts import planes_kernel
 
 
+def beats(values: Any, others: Any) -> Any:
+    """By more than the solver's rounding."""
+    return values - 1e-10 - 1e-13 * np.abs(values) > others
+
+
 class Planes:
     """A list that only grows. Each plane is a level and its slopes, and carries `notes` more numbers."""
 

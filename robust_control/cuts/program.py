@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robust_control.arrays import Floats, Ints, distinct_rows
+from robust_control.arrays import Floats, Ints
 from robust_control.cuts.sheet import COST, ONE, Sense, Sheet
 from robust_control.cuts.units import spread_units, with_sizes
 
@@ -46,14 +46,15 @@ class Program:
         units = np.nan_to_num(spread_units(with_sizes(sheet, typical), sheet.units), nan=1.0)
         sheet = sheet.keeping(sheet.senses[sheet.rows] != Sense.UPSTREAM)
         constant = (sheet.columns == ONE) & (sheet.features == ONE)
-        offsets = np.bincount(sheet.rows[constant], sheet.values[constant], len(sheet.senses))
+        offsets = np.bincount(sheet.rows[constant], sheet.values[constant], len(sheet.senses)).astype(float)
         sheet, passed = sheet.keeping(~constant), sheet.outputs[sheet.outputs <= sheet.inputs]
         given = sheet.is_given
         pairs = np.column_stack(
             [np.append(sheet.columns[given], passed), np.append(sheet.features[given], 0 * passed)]
         )
-        pairs, places = distinct_rows(pairs)
+        pairs, places = np.unique(pairs, axis=0, return_inverse=True)
         moved = np.arange(len(units)) + len(pairs) - sheet.inputs - 1
+        places = places.ravel()
         moved[passed] = places[given.sum() :]
         columns, own = moved[sheet.columns], slice(sheet.inputs + 1, None)
         columns[given] = places[: given.sum()]
@@ -73,7 +74,8 @@ class Program:
         tied = np.union1d(moved[sheet.decisions], moved[sheet.outputs])
         leaning[tied] = _LEANING * (1 + 9 * (np.arange(1, len(tied) + 1) * 0.618034 % 1))
         return cls(
-            *pairs.T.astype(np.int64),
+            pairs[:, 0],
+            pairs[:, 1],
             kept.searchsorted(sheet.rows[order]),
             columns[order],
             features[order],

@@ -1,4 +1,4 @@
-"""A problem's own functions, read as sheets: what happens before the disturbance, after it, and at the end."""
+"""A problem's own functions as sheets: what happens before the disturbance, after it, and at the end."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -231,6 +231,4 @@ class Reader:
             following, role = read(key)
             for value, (name, space) in zip(following, states.items(), strict=True):
                 writer.move_to(formula.linear([(1.0, value)], role), *space.ends, name, role)
-        if (written := writer.finish()) is None:
-            raise _UnreadError(self._keys(part)[0])
-        return Reading(*written)
+        return Reading(*writer.finish())

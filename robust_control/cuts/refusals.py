@@ -44,11 +44,15 @@ def unreadable(role: str, operation: str) -> ModelError:
     return refusal(f"{role} {does}", rewrite)
 
 
-def require_eligible(problem: Problem) -> None:
-    """What can be told without reading the functions."""
+def require_continuous(problem: Problem) -> None:
     for name, space in {**problem.states, **problem.actions, **problem.recourse}.items():
         if not space.continuous:
             raise refusal(f"{name!r} is {space}", "Make every state and decision an Interval.")
+
+
+def require_eligible(problem: Problem) -> None:
+    """What can be told without reading the functions."""
+    require_continuous(problem)
     if problem.outside == "clip":
         raise refusal(
             "outside='clip' puts a max and a min into the dynamics",

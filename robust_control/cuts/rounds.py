@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from robust_control.accuracy.refinement import tolerances
 from robust_control.arrays import Floats
 from robust_control.cuts.chain import Chain
 from robust_control.cuts.gap import CAUSES, FINER, Gap, Sample, sample_gap
@@ -31,11 +32,6 @@ _GLANCE, _CLOSE_LOOK = 4, 12  # walks of each kind
 _LEAST_LOOK = 2400  # programs
 _STALL_FACTOR, _STALL_PASSES = 6, 100
 _MUCH_WORK, _HOPELESS = 200_000, 100  # programs; times the work so far
-
-
-def tolerances(accuracy: float, sizes: Floats, spreads: Floats) -> tuple[Floats, Floats]:
-    allowed = accuracy * np.maximum(sizes, spreads / 20)
-    return allowed, np.where(spreads > 1e-9 * sizes, np.minimum(allowed, accuracy * 3 * spreads), allowed)
 
 
 class Round(NamedTuple):

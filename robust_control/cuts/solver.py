@@ -43,7 +43,7 @@ class Solved(NamedTuple):
 
 
 class InfeasibleError(Exception):
-    """The rows are missed by a convex function of the given columns, with this value and these slopes here."""
+    """The rows are missed by a convex function of the given columns, with this value and these slopes."""
 
     def __init__(self, miss: float, slopes: Floats, roles: list[str], reason: str | None) -> None:
         """`roles` are the rules in conflict, and `reason` is that of a wall among them."""
@@ -81,6 +81,7 @@ class Solver:
     def __init__(self, outlook: Outlook | None, weight: float) -> None:
         self._outlook, self._weight = outlook, weight
         self._program: Any = None
+        self._leaning = False
         self.runs = 0
         # Paths often meet, and an answer holds until the outlook grows.
         self._known, self._answers = (0, 0), dict[tuple[Program, bool, bytes], Solved]()
@@ -156,7 +157,10 @@ class Solver:
 
     def _add_planes(self, highs: Any, planes: Planes, which: Ints, shift: float, last: float) -> Floats:
         low, rows = planes.as_rows(which, self._output_units, shift, last)
-        starts, columns = np.arange(0, rows.size, rows.shape[1], np.int32), np.empty(rows.shape, np.int32)
+        starts, columns = (
+            np.arange(0, rows.size, rows.shape[1], dtype=np.int32),
+            np.empty(rows.shape, np.int32),
+        )
         columns[:] = self._plane_columns
         _add_rows(highs, low, low + np.inf, starts, columns.ravel(), rows.ravel())
         return low

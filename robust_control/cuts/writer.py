@@ -4,6 +4,7 @@ A max that is only ever wanted small becomes a column that is at least each of i
 that is wanted large. Any other use of one is not convex.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from robust_control.cuts.sheet import ONE, Sense, Sheet
 from robust_control.functions.calls import Calls
 from robust_control.functions.program import Program, write_program
 from robust_control.functions.tracing import Trace
+
+_NO_END = 1e20  # as in HiGHS
 
 
 class Features(NamedTuple):
@@ -65,7 +68,7 @@ class Writer:
         formula = self._formula
         extremes = [key for key in row if formula.extreme(key[0])]
         if sense is Sense.EQUAL and extremes:
-            raise refusal(f"{role} has a {self._name(extremes[0][0])} in an equality", AS_RECOURSE)
+            raise refusal(f"{role} has {self._name(extremes[0][0])} in an equality", AS_RECOURSE)
         if len(extremes) == 1 and extremes[0][1] == formula.one:
             # A limit on one max is a limit on each of its pieces, and needs no column.
             extreme, weight = formula.extreme(extremes[0][0]), row[extremes[0]]
@@ -142,7 +145,7 @@ class Writer:
                     self._define(place, role or self._users[place])
             self._entries.append((number, self._columns[place], index, value))
         for place, signs in uses.items():
-            complaint = f"{role or self._users[place]} uses a {self._name(place)} the wrong way round"
+            complaint = f"{role or self._users[place]} uses {self._name(place)} the wrong way round"
             self._checks.append((signs, complaint))
 
     def _define(self, place: int, role: str) -> None:
@@ -154,8 +157,8 @@ class Writer:
             row = formula.linear([(extreme.sign * factor, piece), (-extreme.sign, own)], role)
             self.require(row, Sense.AT_MOST, role)
 
-    def finish(self) -> tuple[Sheet, Features] | None:
-        """None if the features are too many for a program. Without a next state, all is passed on."""
+    def finish(self) -> tuple[Sheet, Features]:
+        """Without a next state, all is passed on."""
         self._write(0, self._cost, "")
         signs = np.zeros((len(self._checks), len(self._features)))
         for row, (own, complaint) in zip(signs, self._checks, strict=True):
@@ -165,11 +168,13 @@ class Writer:
         formula, program = self._formula, None
         if len(self._features) > 1 or formula.doubt != formula.graph.false:
             results = [*list(self._features)[1:], formula.one]  # the last shows the doubt
-            if (program := write_program(Trace(formula.graph, results, [], formula.doubt, False))) is None:
-                return None
+            program = write_program(Trace(formula.graph, results, [], formula.doubt, False), math.inf)
         table = np.array(self._entries).reshape(-1, 4)
         rows, columns, features = table[:, :3].T.astype(np.int64)
         states = np.array(self._states, dtype=np.int64)
+        low, high = (
+            np.where(np.abs(x) < _NO_END, x, np.copysign(np.inf, x)) for x in (self._low, self._high)
+        )
         sheet = Sheet(
             rows,
             columns,
@@ -177,8 +182,8 @@ class Writer:
             table[:, 3],
             np.array(self._senses),
             tuple(self._roles),
-            np.array(self._low),
-            np.array(self._high),
+            low,
+            high,
             np.append(1.0, np.full(len(self._low) - 1, np.nan)),
             self._inputs,
             self._decisions,

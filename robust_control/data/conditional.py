@@ -19,6 +19,7 @@ from robust_control.models.vectors import variables
 if TYPE_CHECKING:
     from robust_control.models.problem import Problem
 
+_MOST_POOLED_KNOTS = 64
 _MOST_LISTED = 10**6  # groups, to name an empty one
 _FEWER_GROUPS = "Give more data, fewer bins or fewer variables in on=."
 
@@ -131,6 +132,9 @@ def _joined(by_stage: list[Split]) -> Split:
         return by_stage[0]
     edges = np.unique(np.concatenate([split.edges for split in by_stage]))
     knots = np.unique(np.concatenate([split.knots for split in by_stage if split.knots is not None]))
+    # These knots become nodes at every stage, so with all of them the work would grow as stages².
+    most = max(_MOST_POOLED_KNOTS, *(split.count for split in by_stage))
+    knots = np.unique(np.quantile(knots, np.linspace(0, 1, most), method="nearest"))
     return replace(by_stage[0], edges=edges, knots=knots, by_stage=tuple(by_stage))
 
 

@@ -88,7 +88,7 @@ class Program(NamedTuple):
         return not any(doubts)
 
 
-def write_program(trace: Trace) -> Program | None:
+def write_program(trace: Trace, most_lines: float = _MOST_LINES) -> Program | None:
     """None if it would take too long to compile."""
     graph = trace.graph
     names: dict[int, str] = {}
@@ -124,7 +124,7 @@ def write_program(trace: Trace) -> Program | None:
         f"select(doubt, np.nan, {name})" if doubts else name for name in map(operand, trace.results)
     )
     source = Source(tuple(places), tuple(lines), results, len(constants), len(tables))
-    return Program(source, (np.array(constants), *tables), doubts) if len(lines) <= _MOST_LINES else None
+    return Program(source, (np.array(constants), *tables), doubts) if len(lines) <= most_lines else None
 
 
 @intrinsic

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from robust_control.functions.evaluator import Evaluators
+from robust_control.functions.leniency import lenient_program
 from robust_control.functions.motion import Motion, read_motion
 from robust_control.functions.passing import passed_on
 from robust_control.functions.program import Program
@@ -37,6 +38,15 @@ class Step:
     ends: Mapping[str, Evaluators]  # by `end_role` of each column
     _motions: dict[int, Motion] = field(default_factory=dict)
     _violations: dict[int, Program | None] = field(default_factory=dict)
+    _lenient: dict[int, Program | None] = field(default_factory=dict)
+
+    def lenient_condition(self, t: int) -> Program | None:
+        """`feasible`, allowing for rounding, if it can be traced."""
+        assert self.feasible is not None
+        if (t := t if self.feasible.timed else 0) not in self._lenient:
+            trace = (function := self.feasible.function).trace(t)
+            self._lenient[t] = trace and lenient_program(trace, function.sources)
+        return self._lenient[t]
 
     def violation(self, t: int) -> Program | None:
         """By how much `feasible` fails, if its formula shows that. It must have been called at that stage."""

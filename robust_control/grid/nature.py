@@ -95,7 +95,7 @@ class Nature:
 
     def _gather(self, t: int) -> _Cells:
         corners = [np.zeros(1)] * self._dimension
-        for split in self.laws.splits:
+        for split in (each.at(t) for each in self.laws.splits):
             if split.axis is not None:
                 corners[split.axis] = np.append(split.edges, np.inf) if split.knots is None else split.knots
         indices = np.unique(self.laws.mixture(product(corners), t)[0], axis=0)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from robust_control.arrays import EPSILON, Floats
-from robust_control.errors import ModelError, suggest
+from robust_control.errors import ModelError, TooLargeError, suggest
 from robust_control.inputs.numbers import finite_floats, whole_number
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import Space, Spaces
@@ -114,5 +114,5 @@ def axes_of(spaces: Spaces, grid: Mapping[str, Any], bytes_each: float, noun: st
     what = f"{total:,} {noun} ({' × '.join(f'{count:,} for {name}' for name, count in counts.items())})"
     require_memory(total * bytes_each, what, FEWER_NODES)
     if total > MOST_STATES:
-        raise ModelError(f"The problem is too large: {what}, over {MOST_STATES:,}. {FEWER_NODES}")
+        raise TooLargeError(f"The problem is too large: {what}, over {MOST_STATES:,}. {FEWER_NODES}")
     return [nodes_of(space, grid.get(name)) for name, space in spaces.items()]

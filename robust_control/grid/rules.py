@@ -180,7 +180,8 @@ class ActionRules:
                 members, slack = space.nearest(actions[:, k]), slack + space.rounding
             else:
                 members = np.clip(actions[:, k] if space.continuous else np.rint(actions[:, k]), low, high)
-                slack = slack + 1e-9 * (high - low if space.continuous else 1)
+                # A solver misses an end by more than one operation's rounding.
+                slack = 1000 * slack if space.continuous else slack + 1e-9
             if (bad := ~(np.abs(members - actions[:, k]) <= np.abs(slack)) | (low > high + slack)).any():
                 at = int(bad.argmax())
                 allowed = (
@@ -189,6 +190,12 @@ class ActionRules:
                 self._refuse(states[at], f"{name}={actions[at, k]:.10g}", t, f"which is not in {allowed}")
             actions[:, k] = members
         self.drop_infeasible(choices := Choices.single(states, actions), t)
+        if not choices.available.all() and (lenient := self.step.lenient_condition(t)):
+            rows = np.flatnonzero(~choices.available)
+            lenient.on_arrays(
+                Calls.of_rows(choices.states, actions, 1, rows), holds := np.empty((1, len(rows)))
+            )
+            choices.available.flat[rows] = np.abs(holds[0]) > 0
         self.require_accepted(choices, t, "which feasible= rejects")
         return choices
 

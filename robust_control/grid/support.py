@@ -5,6 +5,7 @@ Without the last, a radius that is small against the nodes' spacing would lose i
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product as combinations
 from typing import Any, NamedTuple
 
@@ -48,16 +49,22 @@ class Support:
         bounds = offsets(self.size)
         self.start = bounds[:-1]
         self.targets = np.arange(len(self.weights), dtype=np.uint32)
-        continuous = any(space.continuous for space in spaces.values())
-        marks = self._marks(ball, spaces, radii)
-        layouts = Layouts(self.points, bounds, self.weights > 0, owners, marks, continuous)
-        self.geometry = ball.prepare(layouts, float(radii.max()), tuple(spaces))
+        layouts = Layouts(self.points, bounds, self.weights > 0, owners)
+        self.geometry = geometry_of(ball, spaces, layouts, self.weights, radii)
 
-    def _marks(self, ball: AmbiguitySet, spaces: Spaces, radii: Floats) -> tuple[Floats, ...]:
-        if ball.limit_risk is None:
-            return tuple(at_points(array, spaces, self.points) for array in ball.outcome_arrays())
-        sizes = np.repeat(radii.reshape(len(self.size), -1)[:, 0], self.size)  # see `Ambiguity.radii`
-        return ball.marks_from_counts(np.rint(self.weights * sizes), sizes, logged=False)
+
+def geometry_of(ball: AmbiguitySet, spaces: Spaces, layouts: Layouts, weights: Floats, radii: Floats) -> Any:
+    """What a set needs to know of some laws' points. `radii` has a row for each law."""
+    if ball.limit_risk is None:
+        marks = tuple(at_points(array, spaces, layouts.points) for array in ball.outcome_arrays())
+    else:
+        counts = np.diff(layouts.bounds)
+        sizes = np.repeat(radii.reshape(len(counts), -1)[:, 0], counts)  # see `Ambiguity.radii`
+        marks = ball.marks_from_counts(np.rint(weights * sizes), sizes, logged=False)
+    continuous = any(space.continuous for space in spaces.values())
+    return ball.prepare(
+        replace(layouts, marks=marks, continuous=continuous), float(radii.max()), tuple(spaces)
+    )
 
 
 class _Points(NamedTuple):

@@ -5,6 +5,7 @@ array of them for a picture with several panels.
 """
 
 from robust_control.plot.decisions import bid_curve, policy
+from robust_control.plot.gaps import gap
 from robust_control.plot.laws import worst_case
 from robust_control.plot.simulations import costs, trajectories
 from robust_control.plot.studies import convergence, normality, radius_scores, refinement, reliability
@@ -14,6 +15,7 @@ __all__ = [
     "bid_curve",
     "convergence",
     "costs",
+    "gap",
     "marginal_value",
     "normality",
     "policy",

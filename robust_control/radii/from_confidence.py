@@ -40,6 +40,11 @@ def _at_risk(ball: Any, outcomes: Floats) -> Any:
 def for_laws(ball: Any, problem: Problem, laws: Laws, optimistic: bool) -> tuple[Any, Floats, Guarantee]:
     """The set and the radii of an `Ambiguity`, and what they promise."""
     spaces, count = problem.flat.disturbances, len(laws.laws)
+    if laws.censored:
+        raise ModelError(
+            "confidence= rests on the error of fully observed samples, and an estimate from censored sales "
+            "errs more. Give a radius, or choose one with rc.select_radius."
+        )
     asymptotic = ball.has_radius and ball.bound == "asymptotic"
     (require_sizes if asymptotic else require_samples)(laws, spaces, "confidence=")
     corners = product([np.array(space.ends, dtype=np.float64) for space in spaces.values()])

@@ -25,7 +25,7 @@ class Guarantee:
 
     def with_bound(self, bound: float, approximation_error: float) -> "Guarantee":
         estimate = (
-            f" The problem was discretised, with an error of about {approximation_error:.2g} in the "
+            f" The solve has an error of about {approximation_error:.2g} in the "
             f"objective, so the bound on that is {bound:.8g}. This part is an estimate, not a proof, and "
             "the error at other states may differ."
         )

@@ -43,6 +43,7 @@ def require_sizes(laws: Laws, spaces: Spaces, what: str) -> None:
     for series, risk, groups in _tests(laws):
         if (pattern := find_pattern(series, risk, groups)) is not None:
             container = "rc.Empirical(samples" if laws.series is None else "rc.Conditional(samples, on"
+            container = "rc.Censored(sales, sold_out" if laws.censored else container
             raise ModelError(
                 f"{what} assumes independent samples, but in {names[pattern.series % len(names)]!r} "
                 f"{pattern.description}. Put the pattern in "
@@ -53,7 +54,7 @@ def require_sizes(laws: Laws, spaces: Spaces, what: str) -> None:
 
 def _tests(laws: Laws) -> Iterator[tuple[Floats, float, Ints | None]]:
     """Series to test, with each variable in turn as a row, their part of the risk, and their groups."""
-    doubted = [law.samples for law in laws.laws if law.samples is not None and not law.independent]
+    doubted = [law.observations for law in laws.laws if law.observations is not None and not law.independent]
     risk = _RISK
     if doubted and laws.series is not None and len(doubted) > 1:
         samples, groups = laws.series

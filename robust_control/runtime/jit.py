@@ -1,7 +1,8 @@
 """How kernels are compiled.
 
 Kernels release the GIL and allocate nothing: the caller owns every array. The disk cache does not follow
-imports to any depth, so a kernel never calls one from another file. Shared constants are in `arrays`.
+imports to any depth, so a kernel calls helpers from another file only if that file imports none. Shared
+constants are in `arrays`.
 """
 
 from collections.abc import Callable

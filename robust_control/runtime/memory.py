@@ -1,6 +1,6 @@
 """Refusing work that cannot fit in memory."""
 
-from robust_control.errors import ModelError
+from robust_control.errors import TooLargeError
 from robust_control.runtime.quotas import cgroup_bytes, ulimit_bytes_left
 
 PLANNED_SHARE = 0.7
@@ -29,7 +29,7 @@ def require_memory(size: float, what: str, remedy: str) -> None:
         return
     where, ceiling = min(_ceilings().items(), key=lambda item: item[1])
     if size > (limit := PLANNED_SHARE * ceiling):
-        raise ModelError(
+        raise TooLargeError(
             f"The problem is too large: {what} would need about {size / 1e9:,.2f} GB of memory, and the "
             f"limit {where} is {limit / 1e9:,.2f} GB. {remedy}"
         )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robust_control.arrays import EPSILON, Columns, Floats, Ints, cuts, offsets, ranges
-from robust_control.errors import ModelError, suggest
+from robust_control.errors import ModelError, TooLargeError, suggest
 from robust_control.inputs.numbers import finite_floats
 from robust_control.runtime.memory import require_memory
 from robust_control.sets.batch import Layouts
@@ -108,7 +108,7 @@ def _routes(
     total = int(sizes.sum())
     remedy = "Use fewer points or grid nodes, a narrower support, or a ball that needs no distances."
     if total > MOST_ROUTES:
-        raise ModelError(
+        raise TooLargeError(
             f"The problem is too large: {total:,} pairs of points, over {MOST_ROUTES:,}. {remedy}"
         )
     require_memory(24 * total, f"the distances between {total:,} pairs of points", remedy)

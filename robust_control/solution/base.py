@@ -267,6 +267,10 @@ class Solution(ABC):
     def played(self, workers: Workers) -> Iterator[Played]:
         """Every stage, from the first."""
 
+    def require_nodes(self, what: str) -> None:
+        """Refuse a call that needs `node_values`, if there are none."""
+        return
+
     def same_data(self) -> dict[str, Any]:
         """The options with which `solve` meets the same data, discretised alike."""
         return {}

@@ -1,19 +1,17 @@
 """The solution of a convex `Problem` by cutting planes."""
 
 import math
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from robust_control.arrays import Array, Floats
+from robust_control.arrays import Array
 from robust_control.cuts.look_ahead import CutLookAhead, CutValues
 from robust_control.cuts.rounds import Round
 from robust_control.errors import ModelError
 from robust_control.models.vectors import present, variable_of
 from robust_control.radii import Radii
 from robust_control.runtime.workers import Workers
-from robust_control.solution.base import Played
 from robust_control.solution.problem import ProblemSolution
 from robust_control.storage import cuts_file
 from robust_control.storage.netcdf import Contents
@@ -82,17 +80,19 @@ class CutSolution(ProblemSolution):
     def to_xarray(self) -> NoReturn:
         _needs_a_grid("to_xarray", "Use table() at the states that you want, and its own to_xarray().")
 
-    def node_values(self, t: int) -> Floats:
-        _needs_a_grid("This", "Solve with method='grid', or estimate it from rc.simulate.")
+    def require_nodes(self, what: str) -> NoReturn:
+        _needs_a_grid(
+            what, "Solve with method='grid', or judge the policy with rc.simulate on held-out data."
+        )
 
-    def initial_weights(self) -> Floats:
-        return self.node_values(0)
+    def node_values(self, t: int) -> NoReturn:
+        self.require_nodes("node_values")
 
-    def played(self, workers: Workers) -> Iterator[Played]:
-        _needs_a_grid("This", "Solve with method='grid', or estimate it from rc.simulate.")
+    def initial_weights(self) -> NoReturn:
+        self.require_nodes("initial_weights")
 
-    def same_data(self) -> dict[str, Any]:
-        return {"data": self.laws, "method": "cuts"}
+    def played(self, workers: Workers) -> NoReturn:
+        self.require_nodes("played")
 
     def _contents(self) -> Contents:
         return Contents({"method": "cuts"}, {"rounds": np.array(self._rounds, dtype=float)}) | cuts_file.pack(

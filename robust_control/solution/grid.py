@@ -109,7 +109,11 @@ class GridSolution(ProblemSolution):
             f"{len(axis):,} {name}" for name, axis in present({**plan.states, **plan.decisions}).items()
         )
         samples = sum(law.size or 0 for law in self.laws.laws)
-        return f"{nodes}; {samples:,} samples" if samples else nodes
+        tail = max(law.tail_share for law in self.laws.laws)
+        guessed = (
+            f", with {'up to ' if self.laws.splits else ''}{tail:.1%} in a completed tail" if tail else ""
+        )
+        return f"{nodes}; {samples:,} samples{guessed}" if samples else nodes
 
     def _slow_functions(self) -> str:
         slow = " and ".join(

@@ -2,20 +2,20 @@
 
 from typing import Any
 
-from robust_control.errors import ModelError
+from robust_control.errors import ConvergenceError, ModelError, TooLargeError
 from robust_control.models.problem import Problem
 from robust_control.policies import check_stages, underlying
-from robust_control.sets.base import Ball
+from robust_control.sets.ambiguity_set import AmbiguitySet
 from robust_control.sets.rectangular import SRectangular
 from robust_control.solution import Solution
-from robust_control.solving.cuts import solve_cuts
+from robust_control.solving.cuts import cuts_could_solve, solve_cuts
 from robust_control.solving.grid import solve_grid
 from robust_control.solving.request import Request
 from robust_control.solving.tabular import solve_table
 from robust_control.tabular.mdp import TabularMDP
 
 Model = Problem | TabularMDP
-AnyBall = Ball | SRectangular | None
+AnyBall = AmbiguitySet | SRectangular | None
 
 
 def solve(
@@ -42,7 +42,8 @@ def solve(
         model: A `Problem` or a `TabularMDP`.
         ball: The ambiguity set. None solves the ordinary stochastic problem.
         data: A `Problem`'s disturbances: an array, list, pandas or xarray object, dict, `Empirical`, frozen
-            SciPy distribution, `PerStage` or `Conditional`.
+            SciPy distribution, `Censored`, `PerStage` or `Conditional`. It may be left out with given
+            `ProbabilityBounds`, or `Moments` with both moments.
         method: `"grid"`, or `"cuts"` for a convex, piecewise linear `Problem` with any number of states.
         accuracy: The largest acceptable `approximation_error`, as a share of the objective. By default it is
             0.01, and a grid gets about a minute's work on two cores. Giving it lifts that limit.
@@ -73,6 +74,7 @@ def evaluate(
     ball: AnyBall = None,
     *,
     data: Any = None,
+    method: str = "grid",
     accuracy: float | None = None,
     grid: dict[str, Any] | None = None,
     tol: float | None = None,
@@ -94,12 +96,19 @@ def evaluate(
             open is optimised. For a tabular model also an action for each state (an array or a dict),
             probabilities `(S, A)`, a dict of dicts of probabilities, or `PerStage` of these.
         ball: The ambiguity set, or None.
+        method: Only `"grid"`. For a model with many states, use `simulate`.
         grid: By default, that of the solution given as `policy`: kept if the user chose it, and otherwise
             refined as needed.
     """
     if policy is None:
         raise ModelError("evaluate needs a policy: a solution or a function of the state.")
-    options = accuracy, tol, bool(optimistic), start, threads, device, progress, prune
+    if method == "cuts":
+        raise ModelError(
+            "A fixed policy's value need not be convex, so method='cuts' cannot evaluate one. Use "
+            "rc.simulate, "
+            "or for a few states leave method= out."
+        )
+    options = accuracy, tol, bool(optimistic), start, threads, device, progress, prune, method
     return _run(model, Request(underlying(policy), ball, data, grid, *options))
 
 
@@ -117,4 +126,17 @@ def _run(model: Model, request: Request) -> Solution:
         return solve_table(model, request)
     if request.method == "cuts":
         return solve_cuts(model, request)
-    return solve_grid(model, request)
+    try:
+        return solve_grid(model, request)
+    except (TooLargeError, ConvergenceError) as error:
+        error.args = (f"{error} {_way_without_a_grid(model, request)}".strip(),)
+        raise
+
+
+def _way_without_a_grid(problem: Problem, request: Request) -> str:
+    if request.policy is not None:
+        return "rc.simulate estimates a policy's cost without a grid."
+    if not cuts_could_solve(problem, request):
+        return ""
+    needs = ", once it has an initial=" if problem.initial is None else ""
+    return f"The model is convex and piecewise linear, so method='cuts' can solve it without a grid{needs}."

@@ -11,7 +11,7 @@ from robust_control.accuracy.refinement import DEFAULT_ACCURACY
 from robust_control.cuts.checking import require_faithful
 from robust_control.cuts.knowledge import law_key
 from robust_control.cuts.look_ahead import CutLookAhead, CutValues
-from robust_control.cuts.refusals import GRID, require_eligible
+from robust_control.cuts.refusals import GRID, require_continuous, require_eligible
 from robust_control.cuts.rounds import Dispatch, Outcome, Rounds
 from robust_control.data.laws import Laws
 from robust_control.errors import ConvergenceError, ModelError
@@ -51,8 +51,13 @@ def solve_cuts(problem: Problem, request: Request) -> CutSolution:
 
 
 def cuts_could_solve(problem: Problem, request: Request) -> bool:
-    """As far as reading the model shows."""
+    """As far as reading the model shows, and given some `initial`."""
     try:
+        require_continuous(problem)
+        if problem.initial is None:
+            problem = problem.replace(
+                initial={name: space.ends[0] for name, space in problem.flat.states.items()}
+            )
         _prepare(problem, replace(request, grid=None, tol=None))
     except ModelError:
         return False
@@ -79,7 +84,7 @@ def _prepare(problem: Problem, request: Request) -> tuple[CutValues, Laws, Radii
         raise ModelError(
             f"With optimistic=True the value is not convex, which method='cuts' needs. Drop it. {GRID}"
         )
-    from_counts = radii.ambiguity.ball.risk is not None  # merging would change them
+    from_counts = radii.ambiguity.ball.limit_risk is not None  # merging would change them
     merged = (
         law if law.exact else law.merged(law.finest if from_counts else _FIRST_POINTS) for law in laws.laws
     )

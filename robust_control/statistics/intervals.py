@@ -47,6 +47,7 @@ class ConfidenceInterval:
 def check_solution(solution: Any, caller: str) -> None:
     if not isinstance(solution, Solution):
         raise ModelError(f"{caller} takes the result of rc.solve or rc.evaluate, not {solution!r:.60}.")
+    solution.require_nodes(caller)
 
 
 def confidence_interval(
@@ -80,6 +81,7 @@ def sampling_interval(
     """The interval for the discretised problem."""
     from scipy.special import ndtri
 
+    from robust_control.statistics.greenwood import with_censoring
     from robust_control.statistics.linearisation import linearise
     from robust_control.statistics.reliance import Reliance, require_enough_to_reweight
     from robust_control.statistics.small_samples import TooFewSamplesError
@@ -125,6 +127,13 @@ def sampling_interval(
                 solution, stages, visits, size, error, workers, read_rng(0 if rng is None else rng)
             )
 
+    if laws is not None and laws.censored:
+        if by_state:
+            raise ModelError("There are no errors by state for censored data. Leave by_state out.")
+        exposure, counts = with_censoring(laws, exposure, counts)
+        inflation = float(np.sqrt(np.square(exposure).sum())) / error
+        error *= inflation
+        limits = limits and (inflation * limits[0], inflation * limits[1], inflation * limits[2])
     spread = reliance.spread(exposure, counts)
     least, most = spread.error_range(tail)
     fitted = spread.optimism if optimised and reliance.fits_decisions else 0.0

@@ -93,6 +93,12 @@ def select_radius(
     inner, _ = split_ambiguity(ball)
     if inner is None:
         raise ModelError("select_radius needs a family of balls, such as rc.Wasserstein().")
+    if method == "cuts":
+        raise ModelError(
+            "select_radius scores each policy on a grid. With method='cuts', solve for a few radii, "
+            "and compare "
+            "them with rc.simulate on held-out paths."
+        )
     if method not in METHODS:
         raise ModelError(f"method={method!r} is not known. {suggest(method, METHODS)}")
     whole, rng = Case.read(model, data), read_rng(0 if rng is None else rng)

@@ -71,7 +71,9 @@ def _as_given(case: Case) -> tuple[Any, Any]:
         assert law.samples is not None
         columns = decode_variables(case.model.flat.disturbances, law.samples)
         stages.append(columns if len(columns) > 1 else next(iter(columns.values())))
-    return case.model, PerStage(stages) if case.laws.splits else stages[0]
+    if not case.laws.splits:
+        return case.model, stages[0]
+    return case.model, PerStage(stages[case.laws.in_force(t)[0]] for t in range(case.model.criterion.stages))
 
 
 def trial_data(model: Model, *, truth: Any = None, size: int, trial: int, rng: int) -> tuple[Any, Any]:
@@ -161,6 +163,12 @@ class Study:
         if isinstance(model, Problem) and truth is None:
             raise ModelError(
                 "A Problem needs truth=: the law to draw from, such as a frozen SciPy distribution."
+            )
+        if options.get("method") == "cuts":
+            raise ModelError(
+                "This study scores each policy on a grid, which method='cuts' lacks. Leave method= "
+                "out, or use "
+                "rc.studies.sweep with a measure= that simulates."
             )
         if "data" in options:
             raise ModelError("A study draws its own data. Give the law to draw from as truth=.")

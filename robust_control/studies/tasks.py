@@ -9,8 +9,7 @@ from joblib import Parallel, delayed, effective_n_jobs, wrap_non_picklable_objec
 from joblib.parallel import get_active_backend
 
 from robust_control.arrays import Array
-from robust_control.errors import ModelError
-from robust_control.inputs.numbers import is_number
+from robust_control.inputs.jobs import read_n_jobs
 from robust_control.runtime.progress import Progress
 from robust_control.studies.checkpoint import Checkpoint, Task
 
@@ -36,7 +35,7 @@ def run_tasks(
     jobs: Jobs, tasks: Sequence[Task], n_jobs: int | None, checkpoint: Checkpoint, progress: bool | None
 ) -> list[Any]:
     """Every task's result, in order, from the checkpoint or computed."""
-    n_jobs = _read_n_jobs(n_jobs)
+    n_jobs = read_n_jobs(n_jobs)
     results: dict[Task, Any] = {task: kept for task in tasks if (kept := checkpoint.get(task)) is not None}
     # No description captures the user's functions, so repeat one finished task of each kind.
     repeated = list({task[0]: task for task in reversed(results)}.values())
@@ -68,22 +67,11 @@ def _agree(found: Array, kept: Array) -> bool:
     return np.array_equal(found, kept)
 
 
-def _read_n_jobs(n_jobs: Any) -> int | None:
-    if n_jobs is None:
-        return None
-    if isinstance(n_jobs, bool) or not (is_number(n_jobs) and float(n_jobs).is_integer()) or n_jobs == 0:
-        raise ModelError(
-            f"n_jobs={n_jobs!r} must be a number of workers from 1, or -1 for every core, -2 for all but "
-            "one, and so on."
-        )
-    return int(n_jobs)
-
-
 def as_finished(jobs: Sequence[Callable[[], Answer]], n_jobs: int | None) -> Iterator[tuple[int, Answer]]:
     """Each job's place and answer."""
     if not jobs:
         return
-    n_jobs = _read_n_jobs(n_jobs)
+    n_jobs = read_n_jobs(n_jobs)
     if get_active_backend()[0].supports_return_generator:
         calls = [delayed(_tagged)(place, job) for place, job in enumerate(jobs)]
         yield from Parallel(n_jobs, return_as="generator_unordered")(calls)
