@@ -63,11 +63,11 @@ def main(options):
     )
     months, largest = np.arange(options.months), system.capacity.argmax()
     for (label, solution), own in zip(solutions.items(), stored, strict=True):
-        usual = own.mean(axis=0)[months]
+        usual = own.mean(axis=0)[months]  # the mean storage
         middle.plot(
             months, -solution.marginal_value(f"stored[{largest}]", stored=usual, t=months), label=label
         )
-    middle.set(xlabel="month", ylabel=f"water value in region {largest}, at the mean storage", ylim=0)
+    middle.set(xlabel="month", ylabel=f"water value in region {largest}", ylim=0)
     middle.legend(frameon=False, fontsize="small")
     common.report(solutions, backtest, "cost", right)
 

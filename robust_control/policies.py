@@ -237,7 +237,7 @@ def read_grid_policy(
         policy = underlying(policy)
         given = [policy, policy if isinstance(policy, Solution) or not problem.actions else None]
     rules: list[Any] = [_no_action, None]
-    functions, timed, leeway = [], False, ON_EDGE
+    functions, timed, leeway, efforts = [], False, ON_EDGE, [0.0, 0.0]
     for k, (each, wanted) in enumerate(zip(given, (problem.actions, problem.recourse), strict=True)):
         if not wanted or (each is None and k == 1 and both):
             continue
@@ -248,6 +248,7 @@ def read_grid_policy(
                 each, problem, "recourse" if k else "actions", threads, span.start if span else 0
             )
             rules[k], timed, leeway = solved.recourse if k else solved.actions, timed or solved.timed, NEAR
+            efforts[k] = each.query_effort
         elif isinstance(each, Solution):
             raise _wrong_kind()
         elif not callable(each):
@@ -260,7 +261,8 @@ def read_grid_policy(
         else:
             rule = rules[k] = _FunctionRule(each, problem, *spaces)
             functions.append(rule.evaluators)
-    return GridPolicy(rules[0], rules[1], timed or any(each.timed for each in functions), functions, leeway)
+    timed = timed or any(each.timed for each in functions)
+    return GridPolicy(rules[0], rules[1], timed, functions, leeway, (efforts[0], efforts[1]))
 
 
 class TablePolicy:

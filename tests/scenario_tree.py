@@ -67,3 +67,76 @@ def tree_value(rules_for, uneven=False, horizon=2):
         return cp.maximum(2 * ahead, 5 * ahead - 9) + worst(outcomes)
 
     return cp.Problem(cp.Minimize(cost_from(FIRST, 0)), rules).solve(solver=cp.CLARABEL)
+
+
+class RandomModel:
+    """Sparse whole-number matrices, so that ties, delays and dead ends are common."""
+
+    def __init__(self, seed):
+        rng = np.random.default_rng(seed)
+        self.sizes = rng.integers(1, 4), *[(1, 0), (0, 2), (2, 1), (1, 1)][seed % 4]
+        self.values, self.weights = np.array([-1.0, 0.5, 2]), rng.permutation([0.5, 0.3, 0.2])
+        self.reach, self.discount = rng.choice([4, 9, 1e6]), rng.choice([1, 0.8])
+        self.share = rng.choice([1, 1, 0.6])  # of the mass that is costliest, as in CVaR
+
+        def matrix(rows, columns=None):
+            columns = columns or sum(self.sizes) + 2
+            return rng.integers(-2, 3, (rows, columns)) * (rng.random((rows, columns)) < 0.5)
+
+        self.moves, self.swings = matrix(self.sizes[0]) / 2, matrix(self.sizes[0]) / 8 * (seed % 5 == 0)
+        self.kinks, self.prices, self.limit = matrix(3), matrix(3), np.append(matrix(1)[0, :-3], [1, 0, 4])
+        self.final, self.first = matrix(1, self.sizes[0])[0], rng.integers(-1, 2, self.sizes[0])
+
+    def problem(self):
+        def stacked(x, xi, a=(), b=()):
+            return np.concatenate([x, a, b, [xi, 1.0]])
+
+        def cost(z, t):
+            return np.maximum(self.kinks @ z, 0).sum() + self.prices[t] @ z
+
+        states, actions, recourse = (
+            rc.Interval(-r, r, size=n) if n else None
+            for r, n in zip((self.reach, 2, 3), self.sizes, strict=True)
+        )
+        return rc.Problem(
+            states=states,
+            actions=actions,
+            recourse=recourse,
+            disturbances=rc.Finite(self.values),
+            derived={"z": stacked},
+            dynamics=lambda z, xi: self.moves @ z + xi * (self.swings[:, :-2] @ z[:-2]),
+            cost=cost,
+            feasible=(lambda z: self.limit @ z >= 0) if recourse else None,
+            terminal=lambda x: abs(self.final @ x),
+            horizon=3,
+            discount=self.discount,
+            initial={"x": self.first},
+        )
+
+    def value(self):
+        """Infinite if no policy keeps to the rules."""
+        rules = []
+
+        def decision(size, reach):
+            chosen = [cp.Variable(size)] if size else []
+            rules.extend(cp.abs(each) <= reach for each in chosen)
+            return chosen
+
+        def cost_from(state, t):
+            if t == 3:
+                return cp.abs(self.final @ state)
+            actions, outcomes = decision(self.sizes[1], 2), []
+            for xi in self.values:
+                z = cp.hstack([state, *actions, *decision(self.sizes[2], 3), xi, 1])
+                (after,) = decision(self.sizes[0], self.reach)
+                rules.append(after == self.moves @ z + xi * (self.swings[:, :-2] @ z[:-2]))
+                rules.extend([self.limit @ z >= 0] if self.sizes[2] else [])
+                now = cp.sum(cp.pos(self.kinks @ z)) + self.prices[t] @ z
+                outcomes.append(now + self.discount * cost_from(after, t + 1))
+            level = cp.Variable()
+            return level + self.weights @ cp.pos(cp.hstack(outcomes) - level) / self.share
+
+        with np.errstate(invalid="ignore"):  # cvxpy multiplies infinite bounds by 0
+            return cp.Problem(cp.Minimize(cost_from(self.first.astype(float), 0)), rules).solve(
+                solver=cp.HIGHS
+            )

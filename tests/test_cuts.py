@@ -1,5 +1,6 @@
 """Solving by cutting planes: the numbers."""
 
+import itertools
 from functools import partial
 
 import cvxpy as cp
@@ -400,3 +401,27 @@ def test_the_standard_cascade_with_free_spill_is_the_same_river():
     ):
         grid, cuts = rc.solve(river(**shape), data=data), by_cuts(river(free_spill=True, **shape), data=data)
         assert cuts.objective == pytest.approx(grid.objective, rel=0.01)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_models_match_their_trees(seed):
+    model = scenario_tree.RandomModel(seed)
+    wanted, data = model.value(), rc.Empirical(model.values, model.weights)
+    solve = partial(
+        by_cuts,
+        model.problem(),
+        None if model.share == 1 else rc.CVaR(1 - model.share),
+        data=data,
+        accuracy=1e-6,
+    )
+    if wanted == np.inf:
+        with pytest.raises(rc.ModelError, match="No policy keeps to the rules"):
+            solve()
+        return
+    solution = solve()
+    assert solution.objective == pytest.approx(wanted, rel=2e-5, abs=2e-5)
+    paths = np.array(list(itertools.product(range(3), repeat=3)))
+    totals = rc.simulate(solution.model, solution, paths=model.values[paths])["total"].values.reshape(3, 3, 3)
+    for _ in range(3):  # every path's cost, folded back up the tree
+        totals = np.apply_along_axis(oracle.cvar_value, -1, totals, model.weights, 1 - model.share, 1)
+    assert totals == pytest.approx(wanted, rel=2e-5, abs=2e-5)

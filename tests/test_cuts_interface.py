@@ -265,6 +265,15 @@ def test_simulating_and_evaluating_the_policy_give_its_cost():
     )
 
 
+def test_a_policy_that_a_grid_would_take_hours_to_evaluate_is_refused():
+    river = rc.problems.hydro_thermal(
+        capacity=[50] * 4, demand=1, free_spill=True, horizon=6, initial=[9] * 4
+    )
+    data = np.random.default_rng(0).uniform(0, 50, (200, 4))
+    with pytest.raises(rc.ModelError, match="too large.*rc.simulate"):
+        rc.evaluate(river, by_cuts(river, data=data), data=data)
+
+
 def test_tables_and_pictures(solved):
     table = solved.table(level=[[0, 0], [4, 2]], rain=5, t=[0, 1])
     assert table.loc[(0, 4, 2, 5), "value"] == pytest.approx(solved.objective)

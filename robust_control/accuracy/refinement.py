@@ -12,7 +12,7 @@ from robust_control.accuracy.finer import point_count
 from robust_control.accuracy.landmarks import Landmarks
 from robust_control.accuracy.residuals import Measurement, measure
 from robust_control.arrays import Floats
-from robust_control.errors import DeadEndError, ModelError
+from robust_control.errors import DeadEndError, ModelError, TooLargeError
 from robust_control.grid.dead_ends import with_regions
 from robust_control.grid.iteration import Earlier, Iteration, SolvedNodes
 from robust_control.grid.look_ahead import GridLookAhead
@@ -55,9 +55,16 @@ class Refinement:
     def run(self, look: GridLookAhead, earlier: Earlier | None) -> Outcome:
         workers, close_enough, best = self.iteration.workers, np.inf, None
         misses: list[float] = []
+        if self.accuracy is None and look.policy_work > BUDGET:
+            raise TooLargeError(
+                "The problem is too large: the policy would solve linear programs at "
+                f"{look.grid.count:,} states "
+                "and every stage, for far longer than the default budget of work. Pass accuracy= to go ahead."
+            )
         while True:
             before = workers.spent
             look, solved = self._solve(look, earlier, close_enough, not misses)
+            workers.spend(look.policy_work)
             measurement = measure(
                 look, solved.values, self.landmarks, workers, partial(self._negligible, solved)
             )

@@ -120,6 +120,12 @@ class Desk:
                 )
         return found
 
+    def respond_at(self, positions: Floats, points: Ints) -> Responded:
+        """For each position, at one of nature's own points."""
+        programs, features, shared = self.outcomes(self.nature)
+        outcomes = Outcomes([programs[k] for k in points.tolist()], features[points], shared)
+        return self.respond(positions, self.nature.points[points], outcomes)
+
     def _solve(
         self,
         program: Program,

@@ -1,7 +1,8 @@
 """How far the policy's own cost lies above the bound.
 
 Along the policy's paths, the discounted sum of the residuals Tv − v is that gap, and has little variance. At
-some of the states, nature also tries points that it does not have yet, and a finer version of merged data.
+some of the states, nature also steers towards large residuals, and tries points that it does not have yet and
+a finer version of merged data.
 """
 
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ from robust_control.cuts.planes import beats
 CAUSES = ("cuts", "nature", "data")
 FINER = 4  # times the points of a merged law
 _TRIED_CANDIDATES = 96  # programs
+_STEERED_POINTS, _STEERED_STEPS = 24, 6
 _UNSEEN = 2  # candidates find only a part of what a better point would gain
 
 
@@ -49,9 +51,9 @@ def sample_gap(planner: Planner, size: int, wanders: bool, tested: Floats) -> Sa
     for step in np.cumsum(weights).searchsorted(tested * weights.sum()).clip(max=len(weights) - 1):
         desk, visit = planner.desk(step), walk.visits[step]
         position = planner.rng.choice(visit.positions, p=visit.weights / visit.weights.sum())
-        gains, points, origins = scrutinise(desk, position, planner.rng)
+        gains, points, origins = scrutinise(planner, int(step), position)
         gaps += gains * weights.sum() / len(tested)
-        gaps[0] += np.inf if desk.raise_walls() else 0
+        gaps[0] += np.inf if sum(each.raise_walls() for each in planner.desks) else 0
         findings.append(Finding(planner.knowledge.faced[desk.t], points, origins))
     return Sample(gaps, _spread(walk, weights), findings)
 
@@ -75,8 +77,9 @@ def _spread(walk: Walk, weights: Floats) -> float:
     return float((masses * np.abs(costs - (masses * costs).sum() / masses.sum())).sum())
 
 
-def scrutinise(desk: Desk, position: Floats, rng: np.random.Generator) -> tuple[Floats, Floats, Ints]:
+def scrutinise(planner: Planner, step: int, position: Floats) -> tuple[Floats, Floats, Ints]:
     """What a closer look adds to one position's cost, by cause; and the added points that nature used."""
+    desk, rng = planner.desk(step), planner.rng
     nature, positions, gains = desk.nature, position[None], np.zeros(len(CAUSES))
     nothing = nature.points[:0], nature.sources[:0]
     if not nature.roams:
@@ -88,6 +91,8 @@ def scrutinise(desk: Desk, position: Floats, rng: np.random.Generator) -> tuple[
     if exact.values[0] == np.inf:
         return gains, *nothing
     gains[0] = max(((exact.laws - rough.laws) * exact.costs).sum(), 0)
+    if desk.following is not None and not nature.ambiguity.is_nominal:
+        gains[0] += _steering(planner, step, position, exact.costs[0], exact.laws[0])
     if not nature.law.exact:
         gains[2] = _merging_error(desk, position, rng)
     if not nature.roams:
@@ -99,6 +104,19 @@ def scrutinise(desk: Desk, position: Floats, rng: np.random.Generator) -> tuple[
         wider, law = nature, exact.laws[0]
     used = (law > 0) & (wider.weights == 0)
     return gains, wider.points[used], wider.sources[used]
+
+
+def _steering(planner: Planner, step: int, position: Floats, costs: Floats, law: Floats) -> float:
+    """What nature gains by knowing after which outcomes the cuts fall furthest short."""
+    nature, horizon, rng = planner.desk(step).nature, planner.chain.problem.horizon, planner.rng
+    odds = law + nature.weights + 1 / len(law)
+    tried = np.argsort(rng.exponential(size=len(law)) / odds)[:_STEERED_POINTS]
+    length = min(_STEERED_STEPS, horizon - step - 1) if horizon else _STEERED_STEPS
+    gaps = planner.gaps_after(step, np.repeat(position[None], len(tried), axis=0), tried, length)
+    # A point that was not followed is like the nearest in cost that was.
+    true = costs + gaps[np.abs(costs[:, None] - costs[tried]).argmin(axis=1)]
+    true[tried] = costs[tried] + gaps
+    return max(float(((nature.worst(true[None])[0] - law) * true).sum()), 0.0)
 
 
 def explore(

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from robust_control.accuracy.paths import Crowd, interest, thin
-from robust_control.arrays import Floats
+from robust_control.arrays import Floats, Ints
 from robust_control.cuts.backup import Backup, Desk
-from robust_control.cuts.chain import Chain, Outcomes
+from robust_control.cuts.chain import Chain
 from robust_control.cuts.knowledge import Knowledge
 from robust_control.cuts.nature import Nature
 from robust_control.cuts.planes import beats
@@ -92,9 +92,7 @@ class Planner:
                 break
             pool, costs = masses[owners, points, None], backup.costs[owners, points]
             rows, kept = thin(pool, size, self.rng, interest(costs, pool))
-            owners, points, (programs, features, shared) = owners[rows], points[rows], desk.outcomes(nature)
-            outcomes = Outcomes([programs[k] for k in points.tolist()], features[points], shared)
-            responded = desk.respond(positions[owners], nature.points[points], outcomes)
+            owners, responded = owners[rows], desk.respond_at(positions[owners[rows]], points[rows])
             blocked |= desk.raise_walls()
             with np.errstate(invalid="ignore"):
                 residual = (weights * (backup.values - desk.bound(positions))).sum()
@@ -114,6 +112,30 @@ class Planner:
             positions, weights = acted.positions[alive], crowd.weights[alive, 0]
         review(visits[len(visits) // cycle * cycle :])
         return Walk(visits, blocked)
+
+    def gaps_after(self, step: int, positions: Floats, points: Ints, length: int) -> Floats:
+        """For each position and one of nature's points: the residuals along one path of some `length` from there."""
+        gaps, rows, weight = np.zeros(len(positions)), np.arange(len(positions)), 1.0
+        states = self.desk(step).respond_at(positions, points).states
+        for later in range(step + 1, step + 1 + length):
+            desk, weight = self.desk(later), weight * self.chain.problem.criterion.discount
+            acted = desk.act(states)
+            rows, positions = rows[acted.values < np.inf], acted.positions[acted.values < np.inf]
+            if not len(rows):
+                break
+            backup = desk.backup(positions, 0, self.rng)
+            points = (np.cumsum(backup.laws, axis=1) >= self.rng.random((len(rows), 1))).argmax(axis=1)
+            responded = desk.respond_at(positions, points)
+            residuals = (
+                backup.values
+                - desk.bound(positions)
+                + responded.values
+                - backup.costs[np.arange(len(rows)), points]
+            )
+            alive = np.isfinite(residuals)
+            rows, states = rows[alive], responded.states[alive]
+            gaps[rows] += weight * residuals[alive]
+        return gaps
 
     def _wandering(self, nature: Nature, backup: Backup) -> Floats:
         costs, rng = backup.costs, self.rng

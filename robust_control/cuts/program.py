@@ -38,7 +38,7 @@ class Program:
     decisions: Ints
     states: Ints
     outputs: Ints
-    leaning: Floats  # tiny costs that settle ties, so that a policy is the same however it is asked for
+    leaning: Floats  # tiny costs that settle ties for the smaller decisions, however a policy is asked for
 
     @classmethod
     def of(cls, sheet: Sheet, typical: Floats) -> "Program":
@@ -71,7 +71,7 @@ class Program:
         kept = np.flatnonzero(sheet.senses != Sense.UPSTREAM)
         ends = (-offsets / scales - _STRICTNESS * (sheet.senses == Sense.BELOW))[kept[1:]]
         order, leaning = np.lexsort((columns, sheet.rows)), np.zeros(len(units))
-        tied = np.union1d(moved[sheet.decisions], moved[sheet.outputs])
+        tied = moved[sheet.decisions]
         leaning[tied] = _LEANING * (1 + 9 * (np.arange(1, len(tied) + 1) * 0.618034 % 1))
         return cls(
             pairs[:, 0],

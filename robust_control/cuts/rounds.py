@@ -29,6 +29,7 @@ _TASK_STEPS = 192  # passes times their length, in one task at most
 _CHEAP, _STEP_WORK = 5000, 10  # in programs: work that is slight, and that of a step of a pass
 _NEGLIGIBLE = 1e-9
 _GLANCE, _CLOSE_LOOK = 4, 12  # walks of each kind
+_CLOSE_TESTS = 3  # on each walk of a close look, against a set
 _LEAST_LOOK = 2400  # programs
 _STALL_FACTOR, _STALL_PASSES = 6, 100
 _MUCH_WORK, _HOPELESS = 200_000, 100  # programs; times the work so far
@@ -68,7 +69,7 @@ def _measure(
     planner, samples = Planner(chain, knowledge.copy(), np.random.default_rng(seed)), []
     for look in looks:
         samples.append(sample_gap(planner, look.size, look.wanders, look.tested))
-        if any([stress(planner, corner) for corner in look.corners]):  # noqa: C419
+        if sum(stress(planner, corner) for corner in look.corners):
             samples[-1].gaps[0] = np.inf
     return planner.knowledge, planner.runs, samples
 
@@ -202,6 +203,7 @@ class Rounds:
             np.clip(budget / (walks * len(kinds) * path_length(self.chain) * effort), 2 + walks // 4, 256)
         )
         tests = math.ceil(len(knowledge.natures) / _GLANCE / len(kinds)) if knowledge.natures[0].roams else 1
+        tests = max(tests, _CLOSE_TESTS) if walks == _CLOSE_LOOK and self._is_robust else tests
         probes = (
             [*corners(self.chain.problem.flat.disturbances, 16), None, None] if walks == _CLOSE_LOOK else []
         )

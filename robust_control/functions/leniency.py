@@ -21,7 +21,7 @@ _COMPARISONS = {
     "equal": True,
 }
 _ROUNDING = 1e-8  # of the size of the terms that make the two sides
-_LEAST_SIZE = 1e-3  # of a variable's range, when the variable itself is near 0
+_LEAST_SIZE = 0.1  # of a variable's range, when the variable itself is near 0
 
 
 def lenient_program(trace: Trace, sources: Sequence[Spaces]) -> Program | None:

@@ -17,7 +17,7 @@ from robust_control.grid.nodes import FEWER_NODES, axes_of, including, node_coun
 from robust_control.grid.rules import ActionRules
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import Finite, Spaces
-from robust_control.runtime.memory import require_memory
+from robust_control.runtime.memory import large, require_memory
 
 _SAMPLED = 512
 _RESPONSES_AT_ONCE = 16  # inputs of the recourse, at least
@@ -95,7 +95,9 @@ def discretise(model: FrozenModel, chosen: Mapping[str, Any], decisions: Spaces)
     spans = _spans(ActionRules(model.steps.respond), recourse, partial(_some_seen, model, plan))
     slots = _slots(spans, chosen)
     require_memory(
-        _RESPONSES_AT_ONCE * slots * _row_bytes(problem, 1), f"{slots:,} choices of recourse", FEWER_NODES
+        _RESPONSES_AT_ONCE * slots * _row_bytes(problem, 1),
+        f"{large(slots)} choices of recourse",
+        FEWER_NODES,
     )
     return replace(plan, recourse=_decision_nodes(spans, chosen))
 

@@ -45,9 +45,10 @@ class GridPolicy:
     timed: bool
     functions: Sequence[Evaluators] = field(repr=False)  # those of the user's that it calls itself
     leeway: float  # by how much it may miss the edge of the dead ends
+    efforts: tuple[float, float]  # nanoseconds for an action and for a recourse, if they take a program each
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return GridPolicy, (self.actions, self.recourse, self.timed, (), self.leeway)
+        return GridPolicy, (self.actions, self.recourse, self.timed, (), self.leeway, self.efforts)
 
 
 def free_decisions(problem: Problem, policy: GridPolicy | None) -> Spaces:
@@ -108,6 +109,13 @@ class GridLookAhead:
         }
         whole = all(len(nodes[name]) == 1 or not spaces[name].continuous for name in nodes)
         return whole and all(law.exact for law in self.laws.laws)
+
+    @property
+    def policy_work(self) -> float:
+        """The nanoseconds for which one solve waits on its policy."""
+        acting, responding = self.policy.efforts if self.policy else (0, 0)
+        points = max(len(law.weights) for law in self.laws.laws) if responding else 0
+        return self.grid.count * self.problem.criterion.stages * (acting + points * responding)
 
     def on(self, plan: Discretisation, regions: Sequence[Region] | None = None) -> "GridLookAhead":
         return GridLookAhead(self.model, self.laws, self.ambiguity, plan, self.policy, regions)

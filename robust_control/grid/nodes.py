@@ -12,7 +12,7 @@ from robust_control.inputs.numbers import finite_floats, whole_number
 from robust_control.models.problem import Problem
 from robust_control.models.spaces import Space, Spaces
 from robust_control.models.vectors import columns_of, present
-from robust_control.runtime.memory import require_memory
+from robust_control.runtime.memory import large, require_memory
 
 # Default nodes on each Interval, by how many Intervals the state, or the disturbance, has.
 _STATE_NODES = (401, 401, 101, 31, 15, 9, 5)
@@ -111,7 +111,7 @@ def axes_of(spaces: Spaces, grid: Mapping[str, Any], bytes_each: float, noun: st
     """Each variable's nodes, if all their combinations fit in memory."""
     counts = {name: int(node_count(space, grid.get(name))) for name, space in spaces.items()}
     total = math.prod(counts.values())
-    what = f"{total:,} {noun} ({' × '.join(f'{count:,} for {name}' for name, count in counts.items())})"
+    what = f"{large(total)} {noun} ({' × '.join(f'{count:,} for {name}' for name, count in counts.items())})"
     require_memory(total * bytes_each, what, FEWER_NODES)
     if total > MOST_STATES:
         raise TooLargeError(f"The problem is too large: {what}, over {MOST_STATES:,}. {FEWER_NODES}")

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from robust_control.errors import ModelError
 from robust_control.plot.axes import legend, panels
@@ -35,4 +36,10 @@ def gap(solution: Any, /, *, ax: Any = None) -> Any:
     size = abs(solution.objective)
     right.loglog(passes, np.maximum(100 * gaps / size if size else gaps, 1e-12), marker=".")
     right.set(xlabel="passes", ylabel="gap, % of the objective" if size else "gap")
+    for axis in (left.xaxis, right.xaxis, right.yaxis):
+        axis.set_major_locator(
+            LogLocator(subs=(1, 2, 5) if np.ptp(np.log10(axis.get_view_interval())) < 3 else (1,))
+        )
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter(NullFormatter())
     return np.array([left, right])

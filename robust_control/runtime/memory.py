@@ -1,5 +1,7 @@
 """Refusing work that cannot fit in memory."""
 
+from decimal import Decimal
+
 from robust_control.errors import TooLargeError
 from robust_control.runtime.quotas import cgroup_bytes, ulimit_bytes_left
 
@@ -23,6 +25,11 @@ def memory_limit() -> float:
     return PLANNED_SHARE * min(_ceilings().values())
 
 
+def large(number: float, decimals: int = 0) -> str:
+    """With thousands marked, or with an exponent if it would be too long to read."""
+    return f"{number:,.{decimals}f}" if number < 1e15 else f"{Decimal(number):.2g}"
+
+
 def require_memory(size: float, what: str, remedy: str) -> None:
     """Raise before allocating `size` bytes that would not fit."""
     if size <= _ALWAYS_FITS or size <= min(_FITS_ANY_MACHINE, PLANNED_SHARE * ulimit_bytes_left()):
@@ -30,6 +37,6 @@ def require_memory(size: float, what: str, remedy: str) -> None:
     where, ceiling = min(_ceilings().items(), key=lambda item: item[1])
     if size > (limit := PLANNED_SHARE * ceiling):
         raise TooLargeError(
-            f"The problem is too large: {what} would need about {size / 1e9:,.2f} GB of memory, and the "
+            f"The problem is too large: {what} would need about {large(size / 1e9, 2)} GB of memory, and the "
             f"limit {where} is {limit / 1e9:,.2f} GB. {remedy}"
         )

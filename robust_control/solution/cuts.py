@@ -36,6 +36,7 @@ class CutSolution(ProblemSolution):
 
     look_ahead: CutLookAhead
     values: CutValues
+    query_effort = 2e5
 
     def __init__(
         self, look_ahead: CutLookAhead, values: CutValues, radii: Radii, rounds: list[Round]

@@ -64,6 +64,7 @@ class LookAhead(Protocol):
 
 class ProblemSolution(Solution):
     laws: Laws
+    query_effort = 0.0  # nanoseconds for each decision that is asked for, where that outweighs a backup
 
     def __init__(
         self, look_ahead: LookAhead, values: ValueFunction, radii: Radii, error_bound: float
