@@ -32,10 +32,15 @@ nav:
       - modelling.md
       - stages.md
       - accuracy.md
+      - many-states.md
       - choosing-a-ball.md
       - choosing-a-radius.md
       - correlated-data.md
+      - stock-outs.md
       - back-testing.md
+      - forecasts.md
+      - service-level.md
+      - re-solving.md
       - tabular.md
       - own-ball.md
       - studies.md
@@ -43,6 +48,7 @@ nav:
   - Explanation:
       - mathematics.md
       - guarantees.md
+      - when-robustness-pays.md
       - performance.md
       - limits.md
   - reference.md

@@ -64,7 +64,7 @@ def main():
         "--patience",
         type=float,
         default=100,
-        help="for accurate: stop the baseline at this multiple of our time",
+        help="for accurate and cuts: stop the baseline at this multiple of our time",
     )
     parser.add_argument("--against", metavar="FOLDER", help="for defaults: a checkout of another version")
     parser.add_argument(
@@ -74,7 +74,7 @@ def main():
     groups = GROUPS | {
         "accurate": partial(accurate.hand_written_rows, options.patience),
         "defaults": partial(accurate.default_rows, options.against),
-        "cuts": partial(cuts.rows, options.system),
+        "cuts": partial(cuts.rows, options.system, options.patience),
     }
     if unknown := set(options.groups) - set(GROUPS):
         parser.error(f"unknown groups: {sorted(unknown)}")

@@ -23,50 +23,39 @@ def _note(solution):
     return f"bound {solution.objective:.5g}, gap {solution.approximation_error / solution.objective:.2%}"
 
 
-def _textbook_times(system, targets):
-    """The seconds that it takes to reach each bound."""
-    began, reached = time.perf_counter(), {}
-    for bound in textbook_cuts.bounds(system, MONTHS):
-        reached |= {
-            each: time.perf_counter() - began for each in targets if each not in reached and bound >= each
-        }
-        if len(reached) == len(set(targets)):
-            return [reached[each] for each in targets]
+def _textbook(system, target, limit):
+    """The seconds that it takes to reach a bound, or the `limit`, and a note."""
+    began = time.perf_counter()
+    for iterations, bound in enumerate(textbook_cuts.bounds(system, MONTHS), 1):
+        if (seconds := time.perf_counter() - began) > limit or bound >= target:
+            return (
+                seconds,
+                f"baseline {'at' if bound >= target else 'stopped at'} {bound:.5g} after {iterations}",
+            )
+    raise AssertionError
 
 
-def rows(folder=None):
+def rows(folder=None, patience=100):
+    """Where the baseline was stopped, the true ratio is lower than the one shown."""
     system = power_system.read_system(folder) if folder else power_system.synthetic_cascade()
     short = textbook_cuts.bounds(system, 2)
     wanted, found = [next(short) for _ in range(60)][-1], _solve(system, 2, None, accuracy=1e-6)[1].objective
     require_agreement(found / wanted, 1, 1e-4, "two months")
 
-    plain = {workers: _solve(system, MONTHS, None, n_jobs=workers) for workers in (1, 2)}
-    baselines = _textbook_times(system, [solution.objective for _, solution in plain.values()])
-    for (workers, (seconds, solution)), baseline in zip(plain.items(), baselines, strict=True):
-        yield Row(
-            f"cuts, {workers} of 2 cores",
-            "no ball",
-            seconds / baseline,
-            "×",
-            seconds,
-            baseline,
-            note=_note(solution),
-        )
     spread = np.linalg.norm(system.inflows.std(axis=0), axis=1).mean()
-    sets = {
-        "CVaR": rc.CVaR(0.8, 0.3),
-        "KL": rc.KL(0.05),
-        "TV": rc.TotalVariation(0.05),
-        "Wasserstein": rc.Wasserstein(0.1 * spread),
+    cases = {
+        "no ball, one process": (None, 1),
+        "no ball": (None, 2),
+        "CVaR": (rc.CVaR(0.8, 0.3), 2),
+        "KL": (rc.KL(0.05), 2),
+        "TV": (rc.TotalVariation(0.05), 2),
+        "Wasserstein": (rc.Wasserstein(0.1 * spread), 2),
     }
-    for name, ball in sets.items():
-        seconds, solution = _solve(system, MONTHS, ball, n_jobs=2)
-        yield Row(
-            "cuts, 2 of 2 cores",
-            name,
-            seconds / min(baselines),
-            "×",
-            seconds,
-            min(baselines),
-            note=_note(solution),
-        )
+    baseline = None
+    for case, (ball, workers) in cases.items():
+        seconds, solution = _solve(system, MONTHS, ball, n_jobs=workers)
+        note = _note(solution)
+        if baseline is None:
+            baseline, reached = _textbook(system, solution.objective, patience * seconds)
+            note += f"; {reached}"
+        yield Row("cuts, 12 months", case, seconds / baseline, "×", seconds, baseline, note=note)

@@ -28,7 +28,7 @@ from robust_control.sets import (
     WorstCase,
 )
 from robust_control.simulation import Rolling, simulate, summary
-from robust_control.solution import Solution, TabularSolution
+from robust_control.solution import CutSolution, Solution, TabularSolution
 from robust_control.solving import evaluate, solve
 from robust_control.statistics.intervals import ConfidenceInterval, confidence_interval
 from robust_control.statistics.matching import matching_radius
@@ -51,6 +51,7 @@ __all__ = [
     "Conditional",
     "ConfidenceInterval",
     "ConvergenceError",
+    "CutSolution",
     "Empirical",
     "Finite",
     "Guarantee",

@@ -7,12 +7,14 @@ a finer version of merged data.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from robust_control.accuracy.paths import interest
 from robust_control.arrays import Floats, Ints
-from robust_control.cuts.backup import EVERY_POINT, Desk
+from robust_control.cuts.backup import EVERY_POINT, Backup, Desk
 from robust_control.cuts.moves import candidates
 from robust_control.cuts.nature import Nature, corners
 from robust_control.cuts.passes import Planner, Walk
@@ -21,7 +23,8 @@ from robust_control.cuts.planes import beats
 CAUSES = ("cuts", "nature", "data")
 FINER = 4  # times the points of a merged law
 _TRIED_CANDIDATES = 96  # programs
-_STEERED_POINTS, _STEERED_STEPS = 24, 6
+_STEERED_POINTS, _STEERED_STEPS = 16, 4
+_FURTHER = 6  # times the radius
 _UNSEEN = 2  # candidates find only a part of what a better point would gain
 
 
@@ -50,9 +53,10 @@ def sample_gap(planner: Planner, size: int, wanders: bool, tested: Floats) -> Sa
     gaps, findings = np.array([(weights * [visit.residual for visit in walk.visits]).sum(), 0, 0]), []
     for step in np.cumsum(weights).searchsorted(tested * weights.sum()).clip(max=len(weights) - 1):
         desk, visit = planner.desk(step), walk.visits[step]
-        position = planner.rng.choice(visit.positions, p=visit.weights / visit.weights.sum())
-        gains, points, origins = scrutinise(planner, int(step), position)
-        gaps += gains * weights.sum() / len(tested)
+        odds = visit.weights * interest(visit.values, visit.weights[:, None])
+        place = planner.rng.choice(len(odds), p=odds / odds.sum())
+        gains, points, origins = scrutinise(planner, int(step), visit.positions[place])
+        gaps += gains * weights.sum() / len(tested) * visit.weights[place] * odds.sum() / odds[place]
         gaps[0] += np.inf if sum(each.raise_walls() for each in planner.desks) else 0
         findings.append(Finding(planner.knowledge.faced[desk.t], points, origins))
     return Sample(gaps, _spread(walk, weights), findings)
@@ -97,11 +101,15 @@ def scrutinise(planner: Planner, step: int, position: Floats) -> tuple[Floats, F
         gains[2] = _merging_error(desk, position, rng)
     if not nature.roams:
         return gains, *nothing
-    wider, law, value = explore(desk, position, exact.costs[0], exact.laws[0], rng)
-    if value < np.inf and beats(value, exact.values[0]):
-        gains[1] = _UNSEEN * (value - exact.values[0])
-    else:
+    wider, found = explore(desk, position, exact, rng)
+    law, ball = found.laws[0], nature.ambiguity.ball
+    if not (found.values[0] < np.inf and beats(found.values[0], exact.values[0])):
         wider, law = nature, exact.laws[0]
+    else:
+        gains[1] = _UNSEEN * (found.values[0] - exact.values[0])
+        if ball.needs_positions and ball.has_radius and ball.order == 1:
+            # Only a few samples move, and at another state it is others. A larger budget shows where to.
+            law = law + replace(wider, radius=_FURTHER * wider.radius).worst(found.costs)[0]
     used = (law > 0) & (wider.weights == 0)
     return gains, wider.points[used], wider.sources[used]
 
@@ -112,21 +120,25 @@ def _steering(planner: Planner, step: int, position: Floats, costs: Floats, law:
     odds = law + nature.weights + 1 / len(law)
     tried = np.argsort(rng.exponential(size=len(law)) / odds)[:_STEERED_POINTS]
     length = min(_STEERED_STEPS, horizon - step - 1) if horizon else _STEERED_STEPS
-    gaps = planner.gaps_after(step, np.repeat(position[None], len(tried), axis=0), tried, length)
+    gaps = planner.gaps_after(
+        step, np.repeat(position[None], 2 * len(tried), axis=0), np.tile(tried, 2), length
+    )
     # A point that was not followed is like the nearest in cost that was.
-    true = costs + gaps[np.abs(costs[:, None] - costs[tried]).argmin(axis=1)]
-    true[tried] = costs[tried] + gaps
-    return max(float(((nature.worst(true[None])[0] - law) * true).sum()), 0.0)
+    nearest = np.abs(costs[:, None] - costs[tried]).argmin(axis=1)
+    nearest[tried] = np.arange(len(tried))
+    true = costs + gaps.reshape(2, -1)[:, nearest]
+    # Nature chooses by one path from each point and is paid by the other, both ways round, or luck would
+    # count.
+    return max(float(((nature.worst(true) - law) * true[::-1]).sum(axis=1).min()), 0.0)
 
 
-def explore(
-    desk: Desk, position: Floats, costs: Floats, law: Floats, rng: np.random.Generator
-) -> tuple[Nature, Floats, float]:
-    """Nature with many more points to choose from, its worst law, and that law's cost."""
-    found = candidates(desk.nature, costs, law, lambda points: desk.costs_near(position, points), rng)
-    wider = desk.nature.with_points(*found)
-    backup = desk.search(position, _TRIED_CANDIDATES, rng, wider)
-    return wider, backup.laws[0], float(backup.values[0])
+def explore(desk: Desk, position: Floats, present: Backup, rng: np.random.Generator) -> tuple[Nature, Backup]:
+    """Nature with many more points to choose from than in the `present` backup, and the backup against it."""
+    costs, law = present.costs[0], present.laws[0]
+    wider = desk.nature.with_points(
+        *candidates(desk.nature, costs, law, partial(desk.costs_near, position), rng)
+    )
+    return wider, desk.search(position, _TRIED_CANDIDATES, rng, wider)
 
 
 def _merging_error(desk: Desk, position: Floats, rng: np.random.Generator) -> float:
@@ -144,18 +156,25 @@ class Gap(NamedTuple):
     spread: float
 
     @classmethod
-    def of(cls, families: Sequence[Sequence[Sample]]) -> "Gap":
-        """The largest, over the kinds of walk."""
-        found = []
-        for samples in families:
-            gaps, spread = (
-                np.array([each.gaps for each in samples]),
-                np.mean([each.spread for each in samples]),
-            )
-            totals = gaps.sum(axis=1)
-            error = totals.std(ddof=1) / np.sqrt(len(totals)) if np.isfinite(totals).all() else 0.0
-            found.append(cls(max(float(totals.mean()), 0.0), float(error), gaps.mean(axis=0), float(spread)))
-        return max(found, key=lambda gap: gap.most)
+    def of(cls, worst: Sequence[Sample], wandering: Sequence[Sample]) -> "Gap":
+        """Of the walks against the worst case, or of those that wander, if they are typically further off."""
+        gaps, spread = (
+            np.array([each.gaps for each in worst]),
+            float(np.mean([each.spread for each in worst])),
+        )
+        others = np.array([each.gaps for each in wandering]).reshape(-1, len(CAUSES))
+        if not (np.isfinite(gaps).all() and np.isfinite(others).all()):
+            return cls(np.inf, 0.0, np.array([np.inf, 0, 0]), spread)
+        totals = gaps.sum(axis=1)
+        gap = cls(
+            max(float(totals.mean()), 0.0),
+            float(totals.std(ddof=1)) / len(totals) ** 0.5,
+            gaps.mean(axis=0),
+            spread,
+        )
+        if len(others) and (typical := float(np.median(others.sum(axis=1)))) > gap.most:
+            return cls(typical, 0.0, np.median(others, axis=0), spread)
+        return gap
 
     @property
     def most(self) -> float:

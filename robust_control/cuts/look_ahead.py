@@ -153,12 +153,11 @@ class CutLookAhead:
     def worst_case(self, values: CutValues, state: Floats, t: int, workers: Workers) -> tuple[Floats, Floats]:
         desk, positions = values.desk(t), self.positions(state, self.actions(values, state, t, workers))
         nature, backup = desk.nature, desk.backup(positions)
-        value, law = backup.values[0], backup.laws[0]
-        if value < np.inf and nature.roams:
-            nature, law, value = explore(desk, positions[0], backup.costs[0], law, np.random.default_rng(0))
-        if value == np.inf:
+        if backup.values[0] < np.inf and nature.roams:
+            nature, backup = explore(desk, positions[0], backup, np.random.default_rng(0))
+        if backup.values[0] == np.inf:
             raise _dead_end(desk.obstacle)
-        return nature.points[law > 0], law[law > 0]
+        return nature.points[backup.laws[0] > 0], backup.laws[0][backup.laws[0] > 0]
 
     def alive(self, states: Floats, t: int) -> Bools:
         if t == self.problem.horizon:

@@ -17,7 +17,7 @@ from robust_control.errors import ModelError
 
 _MOST_STEPS = 600  # of a path with no horizon
 _NOMINAL_SHARE = 1 / 3  # of a wandering step
-_POINTS_A_PROGRAM = 40  # a cut solves two programs, and one more for so many points
+_POINTS_A_PROGRAM = 160  # a cut solves two, and one more for so many points; a sample counts as four
 
 
 class Visit(NamedTuple):
@@ -25,6 +25,7 @@ class Visit(NamedTuple):
 
     positions: Floats
     weights: Floats
+    values: Floats
     residual: float  # the mean of Tv − v
     payments: Crowd  # each outcome's cost as its state
 
@@ -97,7 +98,9 @@ class Planner:
             with np.errstate(invalid="ignore"):
                 residual = (weights * (backup.values - desk.bound(positions))).sum()
                 residual += (kept[:, 0] * (responded.values - costs[rows])).sum()
-            visits.append(Visit(positions, weights, residual, Crowd(responded.payments[:, None], kept)))
+            visits.append(
+                Visit(positions, weights, backup.values, residual, Crowd(responded.payments[:, None], kept))
+            )
             if len(visits) % cycle == 0:
                 review(visits[-cycle:])
             alive = responded.values < np.inf
@@ -114,7 +117,7 @@ class Planner:
         return Walk(visits, blocked)
 
     def gaps_after(self, step: int, positions: Floats, points: Ints, length: int) -> Floats:
-        """For each position and one of nature's points: the residuals along one path of some `length` from there."""
+        """From each position and one of nature's points: the residuals along one path of some `length`."""
         gaps, rows, weight = np.zeros(len(positions)), np.arange(len(positions)), 1.0
         states = self.desk(step).respond_at(positions, points).states
         for later in range(step + 1, step + 1 + length):
@@ -148,7 +151,11 @@ class Planner:
     def cut(self, desk: Desk, positions: Floats) -> None:
         if not desk.sees_ahead:
             return
-        backup = desk.backup(positions, 2 + len(desk.nature.points) // _POINTS_A_PROGRAM, self.rng)
+        backup = desk.backup(
+            positions,
+            2 + (3 * len(desk.nature.law.points) + len(desk.nature.points)) // _POINTS_A_PROGRAM,
+            self.rng,
+        )
         desk.raise_walls()
         alive = backup.values < np.inf
         new = alive & beats(np.where(alive, backup.values, 0), desk.bound(positions))

@@ -28,10 +28,12 @@ _PATHS = 8  # of one pass
 _TASK_STEPS = 192  # passes times their length, in one task at most
 _CHEAP, _STEP_WORK = 5000, 10  # in programs: work that is slight, and that of a step of a pass
 _NEGLIGIBLE = 1e-9
-_GLANCE, _CLOSE_LOOK = 4, 12  # walks of each kind
-_CLOSE_TESTS = 3  # on each walk of a close look, against a set
+_GLANCE, _CLOSE_LOOK = 4, 12  # walks
+_CLOSE_TESTS = 2  # on each walk of a close look, against a set
 _LEAST_LOOK = 2400  # programs
 _STALL_FACTOR, _STALL_PASSES = 6, 100
+_RATE = 0.9  # the gap falls about as the passes to minus this power
+_MARGIN = 1.15  # about what two standard errors add to a close look
 _MUCH_WORK, _HOPELESS = 200_000, 100  # programs; times the work so far
 
 
@@ -109,6 +111,7 @@ class Rounds:
 
     def run(self) -> Outcome:
         history: list[Round] = []
+        means: list[tuple[int, float]] = []  # passes, and the gap without its standard errors
         wanted = 4 if path_length(self.chain) < _TASK_STEPS // 4 else 2
         while True:
             self._train(wanted)
@@ -117,9 +120,12 @@ class Rounds:
             gap, samples = self._gap(_GLANCE)
             allowed, goal = self._goals(bound, gap)
             stalled = _stalled([*history, Round(self.passes, self.programs, bound, gap.most)], goal)
-            if checked := (gap.mean <= 0.95 * goal and self._is_spent(gap, goal)) or stalled:
+            likely = min(gap.mean, _projected(means, self.passes, gap.mean))
+            if checked := (_MARGIN * likely <= goal and self._is_spent(gap, goal)) or stalled:
                 gap, samples = self._gap(_CLOSE_LOOK)
                 allowed, goal = self._goals(bound, gap)
+                likely = gap.most / _MARGIN
+            means.append((self.passes, gap.mean))
             history.append(Round(self.passes, self.programs, bound, gap.most))
             self.progress.describe(self._status(bound, gap.most, allowed))
             if checked and ((gap.most <= goal and self._is_spent(gap, goal)) or stalled):
@@ -127,9 +133,8 @@ class Rounds:
                 return Outcome(self.knowledge, history, allowed, cause)
             self._widen(samples, len(history))
             if gap.causes[CAUSES.index("data")] > goal / 3 and self._unmerge():
-                history.clear()
-            # The gap falls about as the work to the power of -0.8.
-            growth = 2 if self._is_cheap else np.clip((1.15 * gap.mean / goal) ** 1.25, 1.12, 1.6)
+                history, means = [], []
+            growth = 2 if self._is_cheap else np.clip((_MARGIN * likely / goal) ** (1 / _RATE), 1.15, 1.6)
             wanted = max(math.ceil((growth - 1) * self.passes), 2)
 
     @property
@@ -152,7 +157,7 @@ class Rounds:
         while passes > 0:
             each = min(math.ceil(passes / self.workers), most)
             kinds = [
-                [robust and (self.passes + worker * each + k) % 2 == 1 for k in range(each)]
+                [robust and (self.passes + worker * each + k) % 3 == 1 for k in range(each)]
                 for worker in range(self.workers)
             ]
             tasks = [
@@ -188,10 +193,13 @@ class Rounds:
         return float(allowed) + noise, float(goal) + noise
 
     def _gap(self, walks: int) -> tuple[Gap, list[Sample]]:
-        """From this many independent walks of each kind. They take up to a tenth of the work so far."""
+        """From this many independent walks, and under a set half as many that wander.
+
+        They take up to a tenth of the work so far.
+        """
         if not all(len(outlook.cuts) for outlook in self.knowledge.outlooks):
             return Gap(np.inf, 0.0, np.array([np.inf, 0, 0]), 0.0), []
-        knowledge, kinds = self.knowledge, [False, True][: 1 + self._is_robust]
+        knowledge, count = self.knowledge, walks + (walks // 2 if self._is_robust else 0)
         effort = np.mean(
             [
                 1 if t in knowledge.memories else len(knowledge.nature(t).points)
@@ -199,17 +207,14 @@ class Rounds:
             ]
         )
         budget = max(_LEAST_LOOK, self.programs / 15) * (walks / _CLOSE_LOOK) ** 1.5
-        size = int(
-            np.clip(budget / (walks * len(kinds) * path_length(self.chain) * effort), 2 + walks // 4, 256)
-        )
-        tests = math.ceil(len(knowledge.natures) / _GLANCE / len(kinds)) if knowledge.natures[0].roams else 1
+        size = int(np.clip(budget / (count * path_length(self.chain) * effort), 2 + walks // 4, 256))
+        tests = math.ceil(len(knowledge.natures) / _GLANCE / 2) if knowledge.natures[0].roams else 1
         tests = max(tests, _CLOSE_TESTS) if walks == _CLOSE_LOOK and self._is_robust else tests
         probes = (
             [*corners(self.chain.problem.flat.disturbances, 16), None, None] if walks == _CLOSE_LOOK else []
         )
-        count = walks * len(kinds)
-        places = (np.arange(tests * count) + self.rng.random(tests * count)) / (tests * count)
-        looks = [_Look(size, kinds[k % len(kinds)], places[k::count], probes[k::count]) for k in range(count)]
+        places = (np.arange(tests * walks) + self.rng.random(tests * walks)) / (tests * walks)
+        looks = [_Look(size, k >= walks, places[k % walks :: walks], probes[k::count]) for k in range(count)]
         parts = np.array_split(np.arange(count), min(self.workers, count))
         tasks = [
             (self.chain, knowledge, seed, [looks[k] for k in own])
@@ -217,7 +222,7 @@ class Rounds:
         ]
         self._absorb(results := self.dispatch(_measure, tasks))
         samples = [sample for result in results for sample in result[2]]
-        return Gap.of([samples[k :: len(kinds)] for k in range(len(kinds))]), samples
+        return Gap.of(samples[:walks], samples[walks:]), samples
 
     def _widen(self, samples: list[Sample], rounds: int) -> None:
         natures = self.knowledge.natures
@@ -248,6 +253,11 @@ class Rounds:
         )
         self.open([outlook.cuts.notes for outlook in knowledge.outlooks])
         return True
+
+
+def _projected(means: list[tuple[int, float]], passes: int, latest: float) -> float:
+    """A glance is noisy, so the two before it have a say."""
+    return float(np.median([latest, *(gap * (then / passes) ** _RATE for then, gap in means[-2:])]))
 
 
 def _stalled(history: list[Round], goal: float) -> bool:
