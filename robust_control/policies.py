@@ -359,8 +359,7 @@ class TablePolicy:
         if (bad := (table < 0).any(axis=1) | (np.abs(totals - 1) > 1e-6 * mdp.shape[1])).any():
             raise ModelError(
                 f"The policy's probabilities at state {states[int(bad.argmax())]!r} are "
-                f"{table[bad.argmax()]}. "
-                "They must be non-negative and sum to 1."
+                f"{table[bad.argmax()]}. They must be non-negative and sum to 1."
             )
         rows = np.flatnonzero(table)
         return Mix(rows, (table / totals[:, None]).ravel()[rows])

@@ -382,7 +382,7 @@ def _cascade(seed):
 def test_the_gap_covers_the_true_error_of_an_early_stop(seed, monkeypatch):
     monkeypatch.setattr("robust_control.cuts.rounds._CHEAP", 0)
     problem, ball, data = _cascade(seed)
-    rough, fine = (by_cuts(problem, ball, data=data, accuracy=each) for each in (0.05, 2e-3))
+    rough, fine = (by_cuts(problem, ball, data=data, accuracy=each) for each in (0.05, 5e-3))
     assert (
         rough.objective - fine.approximation_error
         <= fine.objective

@@ -358,6 +358,14 @@ def test_a_start_keeps_its_cuts_only_for_the_same_problem(solved, tmp_path):
         assert warm.objective < 0.99 * solved.objective
 
 
+def test_a_start_from_a_wider_space_leaves_no_cut_behind():
+    narrow = backlog(disturbances={"demand": rc.Interval(0, 60)})
+    wide, cold = (by_cuts(each, rc.TotalVariation(0.2), data=DEMAND) for each in (backlog(), narrow))
+    warm = by_cuts(narrow, rc.TotalVariation(0.2), data=DEMAND, start=wide)
+    assert warm.objective == pytest.approx(cold.objective, rel=0.01)
+    assert warm.objective < 0.97 * wide.objective
+
+
 def test_a_seed_and_a_number_of_workers_fix_the_result_on_any_engine():
     from distributed import Client, LocalCluster
 

@@ -57,9 +57,9 @@ class Refinement:
         misses: list[float] = []
         if self.accuracy is None and look.policy_work > BUDGET:
             raise TooLargeError(
-                "The problem is too large: the policy would solve linear programs at "
-                f"{look.grid.count:,} states "
-                "and every stage, for far longer than the default budget of work. Pass accuracy= to go ahead."
+                f"The problem is too large: the policy would solve linear programs at {look.grid.count:,} "
+                "states and every stage, for far longer than the default budget of work. Pass accuracy= to "
+                "go ahead."
             )
         while True:
             before = workers.spent

@@ -57,7 +57,7 @@ def _check_stage(values: CutValues, t: int, position: Floats) -> None:
         what = "dynamics" if pays else problem.formulas.payoff
         raise ModelError(
             f"The {what}, called with "
-            f"{describe(flat.spaces, np.array([seen.get(k, 0.0) for k in flat.spaces]))}, "
-            "gives another result than the formula that was read from it. Make it deterministic, and let it "
-            "treat all numbers alike, whatever their type."
+            f"{describe(flat.spaces, np.array([seen.get(k, 0.0) for k in flat.spaces]))}, gives another "
+            "result than the formula that was read from it. Make it deterministic, and let it treat all "
+            "numbers alike, whatever their type."
         )

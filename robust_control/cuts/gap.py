@@ -123,12 +123,11 @@ def _steering(planner: Planner, step: int, position: Floats, costs: Floats, law:
     gaps = planner.gaps_after(
         step, np.repeat(position[None], 2 * len(tried), axis=0), np.tile(tried, 2), length
     )
-    # A point that was not followed is like the nearest in cost that was.
-    nearest = np.abs(costs[:, None] - costs[tried]).argmin(axis=1)
-    nearest[tried] = np.arange(len(tried))
-    true = costs + gaps.reshape(2, -1)[:, nearest]
-    # Nature chooses by one path from each point and is paid by the other, both ways round, or luck would
-    # count.
+    # A point that was not followed is taken to be typical.
+    gaps = gaps.reshape(2, -1)
+    true = costs + np.median(gaps, axis=1, keepdims=True)
+    true[:, tried] = costs[tried] + gaps
+    # Nature chooses by one path from each point and is paid by the other, so that luck does not count.
     return max(float(((nature.worst(true) - law) * true[::-1]).sum(axis=1).min()), 0.0)
 
 

@@ -60,6 +60,10 @@ class Knowledge:
                     memories, len(self.memories[t].planes) if t in self.memories else 1
                 )
 
+    def forget_idle_planes(self, t: int) -> None:
+        if t in self.memories:
+            self.memories[t] = Memory.merged([self.memories[t]], 0)
+
     def prune(self, chain: Chain) -> None:
         """Keep the cuts that are the highest where some cut was made."""
         for stage, outlook in zip(chain.stages, self.outlooks, strict=True):

@@ -170,9 +170,8 @@ class CutLookAhead:
 
 def _dead_end(obstacle: str) -> ModelError:
     return ModelError(
-        f"No decision keeps to the rules from here on. {obstacle}. Add recourse that always works, at "
-        "a cost, "
-        "or solve with an initial= from which the policy comes this way."
+        f"No decision keeps to the rules from here on. {obstacle}. Add recourse that always works, at a "
+        "cost, or solve with an initial= from which the policy comes this way."
     )
 
 

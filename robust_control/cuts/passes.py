@@ -26,7 +26,7 @@ class Visit(NamedTuple):
     positions: Floats
     weights: Floats
     values: Floats
-    residual: float  # the mean of Tv − v
+    residual: float  # the mean of Tv − v, which only stale planes could make negative
     payments: Crowd  # each outcome's cost as its state
 
 
@@ -99,7 +99,13 @@ class Planner:
                 residual = (weights * (backup.values - desk.bound(positions))).sum()
                 residual += (kept[:, 0] * (responded.values - costs[rows])).sum()
             visits.append(
-                Visit(positions, weights, backup.values, residual, Crowd(responded.payments[:, None], kept))
+                Visit(
+                    positions,
+                    weights,
+                    backup.values,
+                    max(residual, 0.0),
+                    Crowd(responded.payments[:, None], kept),
+                )
             )
             if len(visits) % cycle == 0:
                 review(visits[-cycle:])

@@ -73,6 +73,8 @@ def _measure(
         samples.append(sample_gap(planner, look.size, look.wanders, look.tested))
         if sum(stress(planner, corner) for corner in look.corners):
             samples[-1].gaps[0] = np.inf
+    # The tests' planes lie off the paths, and would push out those that the next walks rely on.
+    planner.knowledge.memories.clear()
     return planner.knowledge, planner.runs, samples
 
 
@@ -105,7 +107,7 @@ class Rounds:
         for desk, positions in reversed(list(zip(planner.desks, anchors, strict=False))):
             for first in range(0, len(positions), _PATHS):
                 planner.cut(desk, positions[first : first + _PATHS])
-            self.knowledge.merge([self.knowledge])
+            self.knowledge.forget_idle_planes(desk.t)
         self.programs += planner.runs
         return path
 
@@ -119,16 +121,20 @@ class Rounds:
             bound = self._bound()
             gap, samples = self._gap(_GLANCE)
             allowed, goal = self._goals(bound, gap)
-            stalled = _stalled([*history, Round(self.passes, self.programs, bound, gap.most)], goal)
             likely = min(gap.mean, _projected(means, self.passes, gap.mean))
-            if checked := (_MARGIN * likely <= goal and self._is_spent(gap, goal)) or stalled:
+            finished = False
+            if (_MARGIN * likely <= goal and self._is_spent(gap, goal)) or self._has_stalled(
+                means, gap, goal
+            ):
                 gap, samples = self._gap(_CLOSE_LOOK)
-                allowed, goal = self._goals(bound, gap)
-                likely = gap.most / _MARGIN
+                (allowed, goal), likely = self._goals(bound, gap), gap.most / _MARGIN
+                finished = (gap.most <= goal and self._is_spent(gap, goal)) or self._has_stalled(
+                    means, gap, goal
+                )
             means.append((self.passes, gap.mean))
             history.append(Round(self.passes, self.programs, bound, gap.most))
             self.progress.describe(self._status(bound, gap.most, allowed))
-            if checked and ((gap.most <= goal and self._is_spent(gap, goal)) or stalled):
+            if finished:
                 cause = None if gap.most <= allowed else CAUSES[int(gap.causes.argmax())]
                 return Outcome(self.knowledge, history, allowed, cause)
             self._widen(samples, len(history))
@@ -144,6 +150,19 @@ class Rounds:
     def _is_spent(self, gap: Gap, goal: float) -> bool:
         """While the work is slight, the gap is closed further than was asked."""
         return gap.most <= goal * _NEGLIGIBLE / self.accuracy or not self._is_cheap
+
+    def _has_stalled(self, means: list[tuple[int, float]], latest: Gap, goal: float) -> bool:
+        """Whether the gap has stopped falling, or after much work falls too slowly to reach the goal."""
+        earlier = [each for each in means if each[0] * _STALL_FACTOR <= self.passes][-3:]
+        if self.passes < _STALL_PASSES or not earlier:
+            return False
+        (then, before), gap = np.median(earlier, axis=0), min(latest.mean, means[-1][1])
+        if not gap < 0.75 * before:
+            return True
+        if self.programs < _MUCH_WORK or gap <= goal or before == np.inf:
+            return False
+        rate = math.log(before / gap) / math.log(self.passes / then)
+        return math.log(gap / goal) > rate * math.log(_HOPELESS)
 
     def _status(self, bound: float, gap: float, allowed: float) -> str:
         objective = self.chain.problem.criterion.sign * self.chain.cost_unit * bound
@@ -193,10 +212,7 @@ class Rounds:
         return float(allowed) + noise, float(goal) + noise
 
     def _gap(self, walks: int) -> tuple[Gap, list[Sample]]:
-        """From this many independent walks, and under a set half as many that wander.
-
-        They take up to a tenth of the work so far.
-        """
+        """From this many independent walks, and under a set half as many that wander."""
         if not all(len(outlook.cuts) for outlook in self.knowledge.outlooks):
             return Gap(np.inf, 0.0, np.array([np.inf, 0, 0]), 0.0), []
         knowledge, count = self.knowledge, walks + (walks // 2 if self._is_robust else 0)
@@ -258,20 +274,3 @@ class Rounds:
 def _projected(means: list[tuple[int, float]], passes: int, latest: float) -> float:
     """A glance is noisy, so the two before it have a say."""
     return float(np.median([latest, *(gap * (then / passes) ** _RATE for then, gap in means[-2:])]))
-
-
-def _stalled(history: list[Round], goal: float) -> bool:
-    """Whether the gap has stopped falling, or after much work falls too slowly ever to reach the goal."""
-    latest = history[-1]
-    earlier = [each for each in history if each.passes * _STALL_FACTOR <= latest.passes][-3:]
-    if latest.passes < _STALL_PASSES or not earlier:
-        return False
-    gap, before = min(each.gap for each in history[-2:]), float(np.median([each.gap for each in earlier]))
-    if not gap < 0.75 * before:
-        return True
-    if latest.programs < _MUCH_WORK or gap <= goal or before == np.inf:
-        return False
-    rate = math.log(before / gap) / math.log(
-        latest.passes / float(np.median([each.passes for each in earlier]))
-    )
-    return math.log(gap / goal) > rate * math.log(_HOPELESS)

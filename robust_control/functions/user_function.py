@@ -286,9 +286,8 @@ class UserFunction:
         if self.role == "terminal":
             remedy = "pass outside='forbid' if an infinite cost is to rule a final state out"
         raise ModelError(
-            f"{role} is {shown} at "
-            f"{self.place(calls, t, place)}. It must be finite: look for a division by zero or a gap in an "
-            f"array, and {remedy}."
+            f"{role} is {shown} at {self.place(calls, t, place)}. It must be finite: look for a division by "
+            f"zero or a gap in an array, and {remedy}."
         )
 
     def _culprit(self, t: int, call: Calls) -> tuple[str, Any] | None:

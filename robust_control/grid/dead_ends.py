@@ -57,9 +57,9 @@ def with_regions(look: GridLookAhead, workers: Workers) -> GridLookAhead:
         states, masses = read_states(problem.initial, problem.flat.states, "initial")
         if (dead := ~regions[0].holds(states) & (masses > 0)).any():
             raise ModelError(
-                f"initial, at {look.rules.where(states[dead.argmax()], 0)}, is a dead end: whatever "
-                "is decided, "
-                f"some disturbances leave no decision later on, or an infinite terminal cost. {_REMEDY}"
+                f"initial, at {look.rules.where(states[dead.argmax()], 0)}, is a dead end: whatever is "
+                "decided, some disturbances leave no decision later on, or an infinite terminal cost. "
+                f"{_REMEDY}"
             )
     return look.on(look.plan, regions if problem.horizon else regions[:-1])
 

@@ -58,9 +58,8 @@ class GridWorld:
         rule = read_grid_policy(policy, self.problem, span=span)
         if self.problem.recourse and rule.recourse is None:
             raise ModelError(
-                f"The policy gives the actions, but not the recourse {list(self.problem.recourse)}. "
-                "Pass a pair "
-                "(rule for the actions, rule for the recourse), where either may be a solution."
+                f"The policy gives the actions, but not the recourse {list(self.problem.recourse)}. Pass a "
+                "pair (rule for the actions, rule for the recourse), where either may be a solution."
             )
         if span is None or span.start == self._t0:
             self._note_dead_ends(policy, self._t0 if span is None else 0)

@@ -95,9 +95,8 @@ class ProblemSolution(Solution):
                 f", t={t}" if self.criterion.timed else ""
             )
             raise ModelError(
-                f"The state {where} is a dead end: no decisions keep to the rules from there. Ask "
-                "about states "
-                "whose value() is finite."
+                f"The state {where} is a dead end: no decisions keep to the rules from there. Ask about "
+                "states whose value() is finite."
             )
         return states
 

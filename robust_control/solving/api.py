@@ -105,8 +105,7 @@ def evaluate(
     if method == "cuts":
         raise ModelError(
             "A fixed policy's value need not be convex, so method='cuts' cannot evaluate one. Use "
-            "rc.simulate, "
-            "or for a few states leave method= out."
+            "rc.simulate, or for a few states leave method= out."
         )
     options = accuracy, tol, bool(optimistic), start, threads, device, progress, prune, method
     return _run(model, Request(underlying(policy), ball, data, grid, *options))

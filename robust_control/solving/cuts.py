@@ -73,11 +73,9 @@ def _prepare(problem: Problem, request: Request) -> tuple[CutValues, Laws, Radii
     laws = grid_laws(request.data, model.problem, request.ball)
     if split := next((split.name for split in laws.splits if split.axis is not None), None):
         raise ModelError(
-            f"A law that depends on the state {split!r} makes the value non-convex, which "
-            "method='cuts' cannot "
-            "bound. Put the dependence into the dynamics, as in `mean + 0.6 * (last - mean) + "
-            "shock`, and give "
-            f"the shocks as data. {GRID}"
+            f"A law that depends on the state {split!r} makes the value non-convex, which method='cuts' "
+            "cannot bound. Put the dependence into the dynamics, as in `mean + 0.6 * (last - mean) + shock`, "
+            f"and give the shocks as data. {GRID}"
         )
     radii = grid_radii(request.ball, model.problem, laws, request.optimistic)
     if radii.ambiguity.optimistic and not radii.ambiguity.is_nominal:
@@ -132,6 +130,7 @@ def _is_same(start: CutSolution, values: CutValues, laws: Laws, radii: Radii) ->
     return (
         (radii.ambiguity.ball.compiled or radii.ball is start.ball)
         and own == other
+        and dict(start.model.flat.disturbances) == dict(values.chain.problem.flat.disturbances)
         and all(np.array_equal(x, other_arrays[k], equal_nan=True) for k, x in own_arrays.items())
         and values.knowledge.faced == start.values.knowledge.faced
         and list(map(law_key, laws.laws)) == list(map(law_key, start.laws.laws))
@@ -165,7 +164,6 @@ def _shortfall(solution: CutSolution, outcome: Outcome, accuracy: float) -> str:
         f"The gap has stalled at {solution.approximation_error:.3g}, or {100 * share:.3g}%, above the "
         f"{100 * accuracy:g}% wanted, after {solution.sweeps:,} passes. Most of it comes from "
         f"{_CAUSES[outcome.cause]}. The best result is this error's .solution, and its objective is still a "
-        f"bound. You can accept it with accuracy={1.5 * share:.2g}, work on from it with start=, or "
-        "use fewer "
-        "states or stages."
+        f"bound. You can accept it with accuracy={1.5 * share:.2g}, work on from it with start=, or use "
+        "fewer states or stages."
     )

@@ -95,9 +95,8 @@ def select_radius(
         raise ModelError("select_radius needs a family of balls, such as rc.Wasserstein().")
     if method == "cuts":
         raise ModelError(
-            "select_radius scores each policy on a grid. With method='cuts', solve for a few radii, "
-            "and compare "
-            "them with rc.simulate on held-out paths."
+            "select_radius scores each policy on a grid. With method='cuts', solve for a few radii, and "
+            "compare them with rc.simulate on held-out paths."
         )
     if method not in METHODS:
         raise ModelError(f"method={method!r} is not known. {suggest(method, METHODS)}")

@@ -166,9 +166,8 @@ class Study:
             )
         if options.get("method") == "cuts":
             raise ModelError(
-                "This study scores each policy on a grid, which method='cuts' lacks. Leave method= "
-                "out, or use "
-                "rc.studies.sweep with a measure= that simulates."
+                "This study scores each policy on a grid, which method='cuts' lacks. Leave method= out, or "
+                "use rc.studies.sweep with a measure= that simulates."
             )
         if "data" in options:
             raise ModelError("A study draws its own data. Give the law to draw from as truth=.")
