@@ -139,14 +139,7 @@ def test_three_axes_of_bounds_may_be_a_vectors():
 
 
 def test_certified_bounds_use_each_stages_own_counts():
-    problem = rc.Problem(
-        states={"x": rc.Finite([0])},
-        actions={"a": rc.Finite([0])},
-        disturbances={"coin": rc.Integers(0, 1)},
-        dynamics=lambda: 0,
-        cost=lambda coin: coin,
-        horizon=2,
-    )
+    problem = one_stage(lambda coin: coin, coin=rc.Integers(0, 1)).replace(horizon=2)
     solution = rc.solve(problem, rc.ProbabilityBounds(confidence=0.9), data=rc.PerStage([[0] * 4, [0] * 9]))
     assert solution.objective == pytest.approx(2 - 0.025 ** (1 / 4) - 0.025 ** (1 / 9))
 

@@ -7,7 +7,7 @@ import xarray as xr
 from scipy import sparse, stats
 
 import robust_control as rc
-from tests.conftest import random_arrays
+from tests.conftest import one_stage, random_arrays
 
 STATES, ACTIONS = 7, 3
 
@@ -181,14 +181,7 @@ def test_certified_bounds_cover(size):
     """Exactly: the chance of the counts at which the promise holds, for one coin."""
     chances, bounds = np.linspace(0.01, 0.99, 99), rc.ProbabilityBounds(confidence=0.8)
     seen = np.arange(size + 1)
-    problem = rc.Problem(
-        states={"x": rc.Finite([0])},
-        actions={"a": rc.Finite([0])},
-        disturbances={"coin": rc.Integers(0, 1)},
-        dynamics=lambda: 0,
-        cost=lambda coin: coin,
-        horizon=1,
-    )
+    problem = one_stage(lambda coin: coin, coin=rc.Integers(0, 1))
     data = rc.Empirical(np.arange(size) < 2, independent=True)
     assert rc.solve(problem, bounds, data=data).objective == pytest.approx(stats.beta.isf(0.1, 3, size - 2))
     for logged in (False, True):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robust_control.arrays import Floats, Ints
-from robust_control.cuts.chain import Chain, Outcomes, where
+from robust_control.cuts.chain import Chain, Outcomes
 from robust_control.cuts.knowledge import Knowledge
 from robust_control.cuts.memory import Memory
 from robust_control.cuts.nature import Nature
@@ -154,7 +154,7 @@ class Desk:
         known = {**flat.states, **flat.actions} if len(position) > len(flat.states) else flat.states
         seen = describe(known, position), "" if point is None else describe(flat.disturbances, point)
         rules = " and ".join(failure.roles[:4]) + (" and more" if len(failure.roles) > 4 else "")
-        return f"At {where(self._problem, self.t, *seen)}, {what} {rules or 'the rules'}"
+        return f"At {self._problem.criterion.place(self.t, *seen)}, {what} {rules or 'the rules'}"
 
     def note_limits(self, points: Floats) -> None:
         """Note the walls that keep the next state inside its space at each of these disturbances."""
@@ -163,7 +163,7 @@ class Desk:
             order = np.lexsort(walls.T)  # of parallel walls, the last is the tightest
             for k in order[np.append((np.diff(walls[order, 1:], axis=0) != 0).any(axis=1), True)]:
                 if walls[k, 0] > 0 or walls[k, 1:].any():
-                    seen = where(self._problem, self.t, describe(flat.disturbances, points[k]))
+                    seen = self._problem.criterion.place(self.t, describe(flat.disturbances, points[k]))
                     self._dead_ends.append((walls[k], f"At {seen}, the next state cannot keep to {role}"))
 
     def raise_walls(self) -> bool:

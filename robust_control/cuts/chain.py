@@ -62,7 +62,7 @@ class _TracedLink:
         return features
 
     def _where(self, point: Floats) -> str:
-        return where(self.problem, self.t, describe(self.problem.flat.disturbances, point))
+        return self.problem.criterion.place(self.t, describe(self.problem.flat.disturbances, point))
 
     def at(self, points: Floats) -> Outcomes:
         features, program = self._features(points), self.program
@@ -206,10 +206,6 @@ def _equal(first: Any, second: Any) -> bool:
     return bool(
         np.array_equal(first, second, equal_nan=True) if isinstance(first, np.ndarray) else first == second
     )
-
-
-def where(problem: Problem, t: int, *parts: str) -> str:
-    return ", ".join(filter(None, [*parts, f"t={t}" if problem.criterion.timed else ""]))
 
 
 def link_up(reader: Reader, parts: Parts) -> Chain:

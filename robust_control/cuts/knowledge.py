@@ -23,17 +23,17 @@ class Knowledge:
     @classmethod
     def blank(cls, chain: Chain, laws: Laws, ambiguity: Ambiguity) -> "Knowledge":
         """Stages with equal laws share a nature, and so the points that any of them finds."""
-        natures: dict[tuple[bytes, ...], Nature] = {}
-        keys, spaces = [], chain.problem.flat.disturbances
-        for t in range(len(chain.stages)):
-            index = int(laws.in_force(t)[0])
-            keys.append((*law_key(laws.laws[index]), np.float64(ambiguity.radii[index]).tobytes()))
-            natures.setdefault(
-                keys[-1], Nature(laws.laws[index], float(ambiguity.radii[index]), ambiguity, spaces)
-            )
-        places = {key: k for k, key in enumerate(natures)}
+        natures: list[Nature] = []
+        places: dict[tuple[bytes, bytes, float], int] = {}
+        faced = [int(laws.in_force(t)[0]) for t in range(len(chain.stages))]
+        of_law, spaces = {}, chain.problem.flat.disturbances
+        for index in dict.fromkeys(faced):
+            law, radius = laws.laws[index], float(ambiguity.radii[index])
+            of_law[index] = places.setdefault((*law_key(law), radius), len(natures))
+            if of_law[index] == len(natures):
+                natures.append(Nature(law, radius, ambiguity, spaces))
         outlooks = [Outlook.blank(*stage.passing.shape) for stage in chain.stages]
-        return cls(outlooks, {}, list(natures.values()), [places[key] for key in keys])
+        return cls(outlooks, {}, natures, [of_law[index] for index in faced])
 
     def nature(self, t: int) -> Nature:
         return self.natures[self.faced[t]]

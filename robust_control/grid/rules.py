@@ -205,8 +205,7 @@ class ActionRules:
             self._refuse(choices.states[at], describe(self._spaces, choices.actions[at]), t, why)
 
     def where(self, state: Floats, t: int) -> str:
-        place = describe(self.step.inputs, state)
-        return f"{place}, t={t}" if self._problem.criterion.timed else place
+        return self._problem.criterion.place(t, describe(self.step.inputs, state))
 
     @property
     def _kind_of_error(self) -> type[ModelError]:

@@ -33,6 +33,10 @@ class Criterion:
             raise ModelError(f"t={stage} is outside the horizon. Use t from 0 to {self.horizon + final - 1}.")
         return stage
 
+    def place(self, t: int, *parts: str) -> str:
+        """For a message: some described variables, and the stage if the model has stages."""
+        return ", ".join(filter(None, [*parts, f"t={t}" if self.timed else ""]))
+
     def __str__(self) -> str:
         noun = "cost" if self.sign > 0 else "reward"
         parts = [f"average {noun}" if self.average else noun]

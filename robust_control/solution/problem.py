@@ -91,9 +91,7 @@ class ProblemSolution(Solution):
 
     def _require_alive(self, states: Floats, t: int) -> Floats:
         if not (alive := self.look_ahead.alive(states, t)).all():
-            where = describe(self.model.flat.states, states[alive.argmin()]) + (
-                f", t={t}" if self.criterion.timed else ""
-            )
+            where = self.criterion.place(t, describe(self.model.flat.states, states[alive.argmin()]))
             raise ModelError(
                 f"The state {where} is a dead end: no decisions keep to the rules from there. Ask about "
                 "states whose value() is finite."
